@@ -1,0 +1,67 @@
+"""Reading a case's image and labels."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from msumlp.datasets.discover import Case
+from msumlp.errors import MsumlpError
+from msumlp.imaging.image import Image
+from msumlp.imaging.masks import Mask, read_mask, value_counts
+from msumlp.imaging.read import read_scan, stack_channels
+from msumlp.labels import MAX_LABEL_VALUE, Label, name_key
+
+IGNORED = 255
+MAX_CHANNELS = 16
+
+# A label file tells its classes by name or, having no names, by value.
+LabelKey = str | int
+
+
+def read_case(case: Case) -> tuple[Image, list[Mask]]:
+    """A training image's fourth axis is its channels, as in the Decathlon."""
+    frames = [frame for path in case.images for frame in read_scan(path).frames]
+    if len(frames) > MAX_CHANNELS:
+        raise MsumlpError(f"{case.images[0]} has {len(frames)} frames. Give each labelled frame a file of its own.")
+    image = stack_channels(frames)
+    masks = [read_mask(path, image.grid) for path in case.labels]
+    return image, masks
+
+
+def keys_of(mask: Mask) -> dict[int, LabelKey]:
+    named: dict[int, LabelKey] = {label.value: name_key(label.name) for label in mask.named}
+    return named or {value: value for value in value_counts(mask.array)}
+
+
+def as_classes(masks: list[Mask], classes: dict[LabelKey, int]) -> np.ndarray:
+    """The union of the masks, numbered as `classes` says. Whatever it leaves out is background."""
+    merged = None
+    for mask in masks:
+        table = np.zeros(MAX_LABEL_VALUE + 1, np.uint8)
+        for value, key in keys_of(mask).items():
+            table[value] = classes.get(key, 0)
+        numbered = table[mask.array]
+        merged = numbered if merged is None else np.where(numbered, numbered, merged)
+    assert merged is not None
+    return merged
+
+
+def read_reference(case: Case, classes: dict[LabelKey, int], sparse: bool) -> tuple[Image, np.ndarray]:
+    image, masks = read_case(case)
+    numbered = as_classes(masks, classes)
+    if sparse and not image.grid.is_flat:
+        slices = np.moveaxis(numbered, image.grid.slice_axis, 0)
+        slices[~slices.any((1, 2))] = IGNORED
+    return image, numbered
+
+
+def fingerprint(image: Image) -> str:
+    """Equal for equal voxels, whatever the file's name, type or format."""
+    sample = image.array[0, :: max(image.grid.shape[0] // 16, 1)]
+    return hashlib.sha256(np.ascontiguousarray(sample, np.float32).data).hexdigest()[:12]
+
+
+def with_free_value(label: Label, taken: list[Label]) -> Label:
+    values = {other.value for other in taken}
+    return replace(label, value=max(values) + 1) if label.value in values else label

@@ -1,0 +1,112 @@
+"""Pairing images with their label files, in the layouts that people have. The panel imports this."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from msumlp.datasets.description import Description, read_description
+from msumlp.errors import MsumlpError
+from msumlp.files import visible_files
+from msumlp.imaging import formats
+
+MAX_FILES = 200_000
+MAX_CASES_OF_A_PATIENT_FOLDER = 12
+_IMAGE_FOLDER = re.compile(r"(?i)(?:images?|imgs?)(tr|ts|val)?")
+_LABEL_FOLDER = re.compile(r"(?i)(?:labels?|masks?|segs?|segmentations?|annotations?|gt|ground[ _]?truth)(tr|ts|val)?")
+LABEL_SUFFIX = re.compile(r"(?i)[_\- .](gt|mask|seg|segmentation|label|labels)([_\- ]?\d+)?$")
+CHANNEL_SUFFIX = re.compile(r"_000\d$")
+_HELD_OUT = {"val", "valid", "validation", "test", "ts"}
+_PATIENT = re.compile(r"(?i)(?<![a-z])(?:patient|subject|subj|sub|pat|pt)[_\- ]?0*(\d+)")
+_VISIT = re.compile(r"(?i)[_\- ](?:(?:frame|ses|session|visit|scan|slice|phase|tp)[_\- ]?\d+|ed|es|left|right)$")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    images: list[Path]  # one per channel
+    labels: list[Path]  # their union counts
+    patient: str
+    held_out: bool = False  # it lies in a folder named for validation or testing
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: Path
+    description: Description
+    cases: list[Case]
+    unlabelled: list[str]
+    problems: list[tuple[str, str]]  # case, what is wrong
+
+
+Key = tuple[tuple[str, ...], str]  # the folders that matter, and the case's name
+
+
+def discover(folder: Path) -> Dataset:
+    if not folder.is_dir():
+        raise MsumlpError(f"{folder} is not a folder." if folder.exists() else f"{folder} does not exist.")
+    files = [path for path in visible_files(folder) if formats.ending_of(path) in (*formats.IMAGES, formats.DICOM)]
+    if len(files) > MAX_FILES:
+        raise MsumlpError(f"{folder} holds more than the limit of {MAX_FILES:,} image files.")
+    description = read_description(folder)
+    images, labels = _sort_files(folder, files)
+    siblings = Counter(folders for folders, _ in images.keys() & labels.keys())
+    cases, unlabelled, problems = [], [], []
+    for key, paths in images.items():
+        folders, stem = key[0], formats.stem_of(paths[0])
+        name = "/".join([*folders, stem[: len(key[1])]])
+        if key not in labels:
+            unlabelled.append(name)
+        elif len({formats.stem_of(path).lower() for path in paths}) < len(paths):
+            problems.append((name, f"Several images have this name: {', '.join(path.name for path in paths)}."))
+        else:
+            in_own_folder = folders and len(siblings) > 2 and max(siblings.values()) <= MAX_CASES_OF_A_PATIENT_FOLDER
+            patient = description.patients.get(name) or _patient(name, "/".join(folders) if in_own_folder else None)
+            cases.append(Case(name, paths, labels[key], patient, bool(_HELD_OUT & {f.lower() for f in folders})))
+    for key in labels.keys() - images.keys():
+        problems.append((str(labels[key][0].relative_to(folder)), "This label file has no image of the same name."))
+    return Dataset(folder, description, cases, unlabelled, sorted(problems))
+
+
+def _sort_files(root: Path, files: list[Path]) -> tuple[dict[Key, list[Path]], dict[Key, list[Path]]]:
+    images: dict[Key, list[Path]] = {}
+    label_files = []
+    for path in files:
+        parts, stem = path.relative_to(root).parts[:-1], formats.stem_of(path).lower()
+        folders = tuple(filter(None, map(_meaningful, parts)))
+        named_as_label = LABEL_SUFFIX.search(stem) and not any(map(_IMAGE_FOLDER.fullmatch, parts))
+        by_role = stem in ("label", "labels", "mask", "seg", "segmentation", "gt")
+        if (
+            any(map(_LABEL_FOLDER.fullmatch, parts))
+            or named_as_label
+            or by_role
+            or formats.ending_of(path) == formats.SEG_NRRD
+        ):
+            label_files.append((folders, stem, path))
+        else:
+            images.setdefault((folders, stem), []).append(path)
+    label_names = {(f, name) for f, stem, _ in label_files for name in (stem, LABEL_SUFFIX.sub("", stem))}
+    for folders, stem in [key for key in images if CHANNEL_SUFFIX.search(key[1]) and key not in label_names]:
+        images.setdefault((folders, CHANNEL_SUFFIX.sub("", stem)), []).extend(images.pop((folders, stem)))
+    in_folder = defaultdict(list)
+    for key in images:
+        in_folder[key[0]].append(key)
+    labels: dict[Key, list[Path]] = {}
+    for folders, stem, path in label_files:
+        key = (folders, stem) if (folders, stem) in images else (folders, LABEL_SUFFIX.sub("", stem))
+        if key not in images and folders and len(in_folder[folders]) == 1 and not re.search(r"\d", stem):
+            key = in_folder[folders][0]  # a folder per case, with a label file that is named for its role
+        labels.setdefault(key, []).append(path)
+    return images, labels
+
+
+def _meaningful(folder_name: str) -> str:
+    """`images` and `labels` say nothing about the case, but nnU-Net's `Ts` ending does."""
+    role = _IMAGE_FOLDER.fullmatch(folder_name) or _LABEL_FOLDER.fullmatch(folder_name)
+    return {"ts": "test", "val": "val"}.get((role[1] or "").lower(), "") if role else folder_name
+
+
+def _patient(name: str, own_folder: str | None) -> str:
+    if numbered := _PATIENT.search(name):
+        return f"patient {numbered[1]}"
+    return own_folder or _VISIT.sub("", name).lower()

@@ -1,0 +1,115 @@
+"""Writing DICOM SEG that references the source images."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import highdicom
+import numpy as np
+from pydicom.sr.codedict import codes
+
+from msumlp import __version__
+from msumlp.errors import MsumlpError
+from msumlp.imaging.dicom.planes import Plane
+from msumlp.imaging.image import Segment
+from msumlp.imaging.resample import resample_labels
+from msumlp.labels import Code, Label
+
+# These may be empty in a source, but highdicom needs them to be there.
+MAY_BE_EMPTY = (
+    "PatientID",
+    "PatientName",
+    "PatientBirthDate",
+    "PatientSex",
+    "AccessionNumber",
+    "StudyID",
+    "StudyDate",
+    "StudyTime",
+)
+
+
+def write_dicom_seg(
+    path: Path, segments: Sequence[Segment], planes: list[Plane], model: str | None, edited: bool = False
+) -> None:
+    """Each source plane gets the labels that lie in it, so uneven and tilted stacks keep their true positions."""
+    headers = {plane.path: plane.header for plane in planes}
+    multiframe = "NumberOfFrames" in planes[0].header
+    if multiframe and len(headers) > 1:
+        raise MsumlpError("DICOM SEG cannot refer to one volume that is spread over several multi-frame files.")
+    if len({header.get("SeriesInstanceUID") for header in headers.values()}) > 1:
+        raise MsumlpError("DICOM SEG refers to one series, and this scan is stored as one series per slice.")
+    sources = [copy.deepcopy(header) for header in headers.values()]
+    _complete(sources)
+    count = int(sources[0].NumberOfFrames) if multiframe else len(planes)
+    pixels = np.zeros((count, *planes[0].shape, len(segments)), np.uint8)
+    for place, plane in enumerate(planes):
+        for number, segment in enumerate(segments):
+            pixels[plane.index if multiframe else place, :, :, number] = resample_labels(
+                segment.mask, segment.grid, plane.grid
+            )[0]
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about the source's own values
+            highdicom.seg.Segmentation(
+                source_images=sources,
+                pixel_array=pixels,
+                segmentation_type="BINARY",
+                segment_descriptions=[
+                    _describe(n, segment.label, model, edited) for n, segment in enumerate(segments, 1)
+                ],
+                series_instance_uid=highdicom.UID(),
+                series_number=1000 + int(sources[0].get("SeriesNumber") or 0) % 1000,
+                sop_instance_uid=highdicom.UID(),
+                instance_number=1,
+                manufacturer="MSUMLPSegment",
+                manufacturer_model_name="MSUMLPSegment",
+                software_versions=__version__,
+                device_serial_number="0",
+                series_description=_short(model or "Segmentation"),
+                specific_character_set="ISO_IR 192",
+            ).save_as(path)
+    except (ValueError, AttributeError) as error:
+        raise MsumlpError(f"These DICOM images cannot be the source of a DICOM SEG: {error}") from error
+
+
+def _complete(sources: list[highdicom.base.Dataset]) -> None:
+    """Anonymisers blank what a SEG must have."""
+    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"):
+        stand_in = highdicom.UID()
+        for source in sources:
+            if not source.get(keyword) and (keyword in source or keyword != "FrameOfReferenceUID"):
+                setattr(source, keyword, stand_in)
+    for source in sources:
+        source.SOPInstanceUID = source.get("SOPInstanceUID") or highdicom.UID()
+        for keyword in MAY_BE_EMPTY:
+            setattr(source, keyword, source.get(keyword) or None)
+
+
+def _describe(number: int, label: Label, model: str | None, edited: bool) -> highdicom.seg.SegmentDescription:
+    family = codes.cid7162.ArtificialIntelligence
+    description = highdicom.seg.SegmentDescription(
+        segment_number=number,
+        segment_label=_short(label.name),
+        segmented_property_category=_concept(label.category),
+        segmented_property_type=_concept(label.type),
+        algorithm_type="MANUAL" if not model else "SEMIAUTOMATIC" if edited else "AUTOMATIC",
+        algorithm_identification=highdicom.AlgorithmIdentificationSequence(_short(model), family, __version__)
+        if model
+        else None,
+        display_color=highdicom.color.CIELabColor.from_rgb(*label.color),
+    )
+    if label.modifier:
+        description.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = [
+            _concept(label.modifier)
+        ]
+    return description
+
+
+def _concept(code: Code) -> highdicom.sr.CodedConcept:
+    return highdicom.sr.CodedConcept(code.value, code.scheme, _short(code.meaning))
+
+
+def _short(text: str) -> str:
+    """DICOM allows 64 characters here, and takes a backslash to part two values."""
+    return " ".join(text.replace("\\", "/").split())[:64]

@@ -1,0 +1,24 @@
+"""File endings, and what each means."""
+
+from pathlib import Path
+
+SEG_NRRD = ".seg.nrrd"
+NIFTI = (".nii.gz", ".nii")
+ITK = (SEG_NRRD, ".seq.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
+PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+DICOM = ".dcm"
+IMAGES = (*NIFTI, *ITK, *PICTURES)
+
+
+def ending_of(path: Path) -> str:
+    name = path.name.lower()
+    return next((ending for ending in IMAGES if name.endswith(ending)), path.suffix.lower())
+
+
+def stem_of(path: Path) -> str:
+    ending = ending_of(path)
+    return path.name[: -len(ending)] if ending in (*IMAGES, DICOM) else path.name
+
+
+def is_image_file(path: Path) -> bool:
+    return ending_of(path) in IMAGES and not path.name.startswith(".") and path.is_file()

@@ -1,0 +1,135 @@
+"""Reading a label file as people save one, and placing it on its image's grid."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from msumlp.errors import MsumlpError
+from msumlp.imaging import formats
+from msumlp.imaging.grid import Grid, bounding_box
+from msumlp.imaging.image import Image
+from msumlp.imaging.read import read_scan, reading
+from msumlp.imaging.resample import resample_labels
+from msumlp.labels import MAX_LABEL_VALUE, MAX_LABELS, Label, name_key
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    array: np.ndarray
+    named: list[Label] = field(default_factory=list)  # where the file names its values
+    notes: list[str] = field(default_factory=list)
+    overlapping: bool = False
+
+
+def value_counts(array: np.ndarray) -> dict[int, int]:
+    """How many voxels hold each value above 0."""
+    counts = np.bincount(array[array != 0])
+    return {int(value): int(counts[value]) for value in np.flatnonzero(counts)}
+
+
+def read_mask(path: Path, grid: Grid) -> Mask:
+    with reading(path):
+        ending = formats.ending_of(path)
+        if ending == formats.SEG_NRRD and (mask := _read_segments(path, grid)):
+            return mask
+        if ending in formats.PICTURES:
+            from msumlp.imaging.pictures import read_picture
+
+            frames = read_picture(path, palette_as_values=True).frames
+        else:
+            frames = read_scan(path).frames
+        image = frames[0]
+        if len(frames) > 1 or (len(image.array) > 1 and not image.colour):
+            raise MsumlpError("It holds several frames or layers, and one label map is needed.")
+        array, named = _colours(image) if image.colour else (_values(image.array[0], ending), [])
+        if not (image.grid.calibrated and grid.calibrated):
+            if array.shape != grid.shape:
+                sizes = [" x ".join(map(str, shape[:0:-1])) for shape in (array.shape, grid.shape)]
+                raise MsumlpError(f"It is {sizes[0]} pixels, and its image is {sizes[1]}.")
+            return Mask(array, named)
+        notes = [] if image.grid.matches(grid) else ["The labels are on another grid, and are placed by position."]
+        return Mask(_placed(array, image.grid, grid), named, notes)
+
+
+def _placed(array: np.ndarray, source: Grid, grid: Grid) -> np.ndarray:
+    placed = resample_labels(array, source, grid)
+    if source.matches(grid):
+        return placed
+    inside = np.count_nonzero(resample_labels(np.ones(grid.shape, np.uint8), grid, source)[array != 0])
+    if inside < 0.5 * np.count_nonzero(array):
+        share = "none" if not inside else f"only {inside / np.count_nonzero(array):.0%}"
+        raise MsumlpError(f"The labels do not overlap the image: in patient space, {share} of them lie inside it.")
+    return placed
+
+
+def _read_segments(path: Path, grid: Grid) -> Mask | None:
+    """Segments of one name are joined. Where two overlap the smaller wins, so a tumour stays visible in its organ."""
+    from msumlp.imaging.seg_nrrd import read_seg_nrrd
+
+    segments, source = read_seg_nrrd(path)
+    if not segments:
+        return None
+    if not grid.calibrated:  # Slicer took the picture's DPI for a spacing, and we count pixels
+        row, column = source.spacing[1:] / grid.spacing[1:]
+        source = replace(source, affine=np.diag([1 / column, 1 / row, 1, 1]) @ source.affine)
+    labels: dict[str, Label] = {}
+    for segment in segments:
+        taken = {label.value for label in labels.values()}
+        value = segment.label.value if segment.label.value not in taken else max(taken) + 1
+        labels.setdefault(name_key(segment.label.name), replace(segment.label, value=value))
+    array, notes = np.zeros(source.shape, np.uint16), []
+    names = {label.value: label.name for label in labels.values()}
+    for segment in sorted(segments, key=lambda segment: -np.count_nonzero(segment.mask)):
+        label, mask = labels[name_key(segment.label.name)], segment.mask
+        for value, count in value_counts(array[mask]).items():
+            if value != label.value:
+                notes.append(f"'{label.name}' overlaps '{names[value]}' in {count} voxels; the smaller one wins.")
+        array[mask] = label.value
+    return Mask(_placed(array, source, grid), list(labels.values()), notes, bool(notes))
+
+
+def _values(array: np.ndarray, ending: str) -> np.ndarray:
+    if array.dtype.kind == "f":
+        if np.isfinite(array).all() and np.abs(array - array.round()).max() < 0.01:
+            array = array.round()
+        elif array.min() >= 0 and array.max() <= 1.001:
+            array = array >= 0.5
+        else:
+            raise MsumlpError("Its values are not whole numbers. Was it resampled with interpolation, or is it a scan?")
+    if array.min() < 0 or int(array.max()) > MAX_LABEL_VALUE:
+        raise MsumlpError(f"Its values run from {array.min()} to {array.max()}; labels are 0 to {MAX_LABEL_VALUE}.")
+    array = array.astype(np.uint8 if array.max() < 256 else np.uint16)
+    if ending in formats.PICTURES and _has_soft_edges(array, lossy=ending in (".jpg", ".jpeg")):
+        return (array >= 128) * np.uint8(255)
+    if len(value_counts(array)) > MAX_LABELS:
+        raise MsumlpError(f"It has more than {MAX_LABELS} different values. Is it a scan rather than a label map?")
+    return array
+
+
+def _has_soft_edges(array: np.ndarray, lossy: bool) -> bool:
+    """A class fills areas with one value; smoothing and JPEG leave their greys only along edges."""
+    box = bounding_box(array, 1)
+    if box is None or array.dtype != np.uint8 or (array.max() < 200 and not lossy):
+        return False
+    part = array[box].astype(np.int16)
+    centre = part[:, 1:-1, 1:-1]
+    neighbours = (part[:, :-2, 1:-1], part[:, 2:, 1:-1], part[:, 1:-1, :-2], part[:, 1:-1, 2:])
+    flat = np.all([np.abs(centre - neighbour) <= 4 * lossy for neighbour in neighbours], axis=0)
+    grey = (centre > 40 * lossy) & (centre < 255 - 40 * lossy)
+    has_grey_class = np.count_nonzero(flat & grey) > 0.25 * np.count_nonzero(grey)
+    if lossy and (has_grey_class or array.max() < 128):
+        raise MsumlpError("JPEG has blurred the values of its classes. Save masks as PNG.")
+    return not has_grey_class and (lossy or len(value_counts(array)) > 2 or not grey.any())
+
+
+def _colours(image: Image) -> tuple[np.ndarray, list[Label]]:
+    """Each colour but black is a class, named after its colour."""
+    packed = np.tensordot([1 << 16, 1 << 8, 1], image.array.astype(np.int64), 1)
+    colours = np.union1d(packed, [0])
+    if len(colours) > 32:
+        if np.ptp(image.array, axis=0).max() < 32:  # a grey mask that JPEG has tinted
+            return _values(image.array[1], ".jpg"), []
+        raise MsumlpError(f"It has {len(colours)} colours. Is it a picture rather than a mask?")
+    named = [Label(i, f"#{c:06x}", (c >> 16, c >> 8 & 255, c & 255)) for i, c in enumerate(colours.tolist()) if i]
+    return np.searchsorted(colours, packed).astype(np.uint8), named

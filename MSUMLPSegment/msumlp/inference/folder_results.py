@@ -1,0 +1,24 @@
+"""What a folder run leaves behind about each scan. The panel imports this."""
+
+from dataclasses import dataclass, field
+
+from msumlp.measurement.segments import Measurement
+
+VOLUMES_FILE = "volumes.csv"
+
+
+@dataclass(frozen=True)
+class CaseOutcome:
+    inputs: list[str]
+    result: str  # relative to the output folder
+    frames: list[list[Measurement]] = field(default_factory=list)
+    doubt: float | None = None
+    problem: str | None = None
+    skipped: bool = False  # finished by an earlier run
+    recipe: str = ""  # a hash of the input, the model and the options
+    checksum: str = ""  # of the result, as it was written
+
+
+def summary(outcomes: list[CaseOutcome]) -> str:
+    failed, skipped = sum(bool(o.problem) for o in outcomes), sum(o.skipped for o in outcomes)
+    return f"{len(outcomes) - failed - skipped} segmented, {skipped} already done, {failed} failed."

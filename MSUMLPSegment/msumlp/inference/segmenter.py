@@ -1,0 +1,125 @@
+"""From an image to labels on that image's own grid."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from msumlp.devices import resolve_device
+from msumlp.files import PathLike
+from msumlp.imaging.grid import Grid, bounding_box, transform
+from msumlp.imaging.image import Image, LabelMap, label_dtype
+from msumlp.imaging.resample import resample_labels
+from msumlp.inference.cleanup import clean_up
+from msumlp.inference.labelling import Labeller, doubt_table
+from msumlp.inference.layout import Layout, lay_out
+from msumlp.inference.prepare import check_channels, prepare
+from msumlp.inference.runtime import Runtime, open_runtime
+from msumlp.inference.sliding_window import SlidingWindow
+from msumlp.inference.suitability import check_suitability
+from msumlp.models.card import ModelCard
+from msumlp.models.store import MODEL_FILES, Model, load_model
+from msumlp.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Options:
+    roi: Grid | None = None
+    mirror: bool = False  # average over the mirrorings that the model was trained with
+    force: bool = False
+    doubt: bool = False
+    skip_empty_tiles: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    label_map: LabelMap
+    closeness: np.ndarray | None
+    temperature: float
+
+    @property
+    def doubt(self) -> np.ndarray:
+        """Each voxel's chance of being wrong, in percent."""
+        assert self.closeness is not None
+        return (100 * doubt_table(self.temperature)).round().astype(np.uint8)[self.closeness]
+
+    @property
+    def doubt_score(self) -> float:
+        """The expected number of wrong voxels, against that number plus the segments' size. Nothing found gives 1."""
+        assert self.closeness is not None
+        wrong = float(doubt_table(self.temperature)[self.closeness[self.closeness > 0]].sum())
+        found = np.count_nonzero(self.label_map.array)
+        return wrong / (wrong + found) if found else 1.0
+
+
+def checked_layout(image: Image, card: ModelCard, options: Options) -> Layout:
+    check_channels(image, card.input)
+    layout = lay_out(image, card, options.roi)
+    if not options.force:
+        check_suitability(image, layout.upright, card, options.roi is not None)
+    return layout
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    card: ModelCard
+    runtime: Runtime
+
+    def segment(self, image: Image, options: Options = Options(), progress: Progress = silent) -> Prediction:
+        progress("Preparing the scan", 0)
+        layout = checked_layout(image, self.card, options)
+        labeller = self._label(prepare(image, self.card.input, layout.network), layout, options, progress)
+        progress("Cleaning up", 0.97)
+        values = labeller.classes
+        table = np.array([0, *(label.value for label in self.card.labels)], label_dtype(self.card.labels))
+        if (table != np.arange(len(table))).any():
+            values = table[values]
+        if options.roi:
+            _clear_outside(values, layout.upright, options.roi)
+        clean_up(values, self.card.cleanup)
+        values = resample_labels(values, layout.upright, image.grid, smooth=True)
+        closeness = labeller.closeness
+        if closeness is not None:
+            closeness = resample_labels(closeness, layout.upright, image.grid)
+        return Prediction(LabelMap(values, image.grid, self.card.labels), closeness, self.card.doubt_temperature)
+
+    def window(self, options: Options) -> SlidingWindow:
+        card, mirror_axes = self.card, self.card.mirror_axes if options.mirror else []
+        return SlidingWindow(
+            self.runtime, card.network.patch, len(card.labels) + 1, mirror_axes, options.skip_empty_tiles
+        )
+
+    def _label(self, array: np.ndarray, layout: Layout, options: Options, progress: Progress) -> Labeller:
+        while True:
+            try:
+                labeller = Labeller(layout, self.runtime, options.doubt)
+                labeller.consume(self.window(options).slabs(array, lambda done: progress("Segmenting", 0.96 * done)))
+                return labeller
+            except RuntimeError as error:
+                if not self.runtime.step_down(error):
+                    raise
+
+
+def _clear_outside(values: np.ndarray, grid: Grid, roi: Grid) -> None:
+    """A rotated ROI fills only part of its bounding box."""
+    box = bounding_box(values)
+    if box is None:
+        return
+    to_roi = grid.cropped(box).index_map(roi)
+    for k, plane in enumerate(values[box]):
+        j, i = np.nonzero(plane)
+        outside = np.abs(transform(to_roi, np.stack([np.full_like(j, k), j, i], 1))).max(1, initial=0) > 0.5001
+        plane[j[outside], i[outside]] = 0
+
+
+def open_segmenter(model: PathLike | Model, device: str = "auto") -> Segmenter:
+    """The last models stay warm, for as long as their files do not change."""
+    model = load_model(model)
+    stamps = tuple((status.st_mtime_ns, status.st_size) for status in ((model.folder / n).stat() for n in MODEL_FILES))
+    return Segmenter(model.card, _warm_runtime(model.folder, resolve_device(device), stamps))
+
+
+@lru_cache(maxsize=2)
+def _warm_runtime(folder: Path, device: str, stamps: object) -> Runtime:
+    return open_runtime(load_model(folder), device)

@@ -1,0 +1,205 @@
+"""Choosing how to train, from the data, the device and the time allowed."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from msumlp.datasets.facts import CaseFacts
+from msumlp.datasets.survey import Survey
+from msumlp.errors import MsumlpError
+from msumlp.labels import Label
+from msumlp.models.card import About, Channel, ExpectedScan, InputSpec, ModelCard, NetworkSpec, Window
+from msumlp.networks.registry import network_kind
+from msumlp.records import from_json
+from msumlp.training import label_rules
+from msumlp.training.recipe import Augmentation, Recipe, Regimen
+from msumlp.training.sizing import Geometry, Size, size_acc_unet, size_ms_umlp, triple
+
+MODALITY_WORDS = {"ct": "CT", "mr": "MR", "mri": "MR", "t1": "MR", "t2": "MR", "flair": "MR", "us": "US", "pet": "PT"}
+FINE_TUNING_RATE = 2e-3
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """In voxels of the smallest MS-UMLP."""
+
+    run: float
+    step: float
+    ranks: int = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    card: ModelCard
+    regimen: Regimen
+
+    def describe(self) -> list[str]:
+        card, spec, regimen = self.card, self.card.input, self.regimen
+        unit = "pixels" if spec.in_pixels else "mm"
+        options = ", ".join(f"{name} {value}" for name, value in card.network.options.items() if name != "strides")
+        return [
+            f"Network: {network_kind(card.network.name).title} ({options})",
+            f"Patch: {' x '.join(map(str, card.network.patch))}, batch {regimen.batch}",
+            f"Spacing: {' x '.join(map(str, spec.spacing))} {unit}"
+            if spec.spacing
+            else "Pictures are scaled to the patch",
+            f"Orientation: {spec.orientation}; mirrored axes: {', '.join(map(str, card.mirror_axes)) or 'none'}",
+            "Normalisation: "
+            + ", ".join(f"{c.name} {'fixed window' if c.window else 'z-score'}" for c in spec.channels),
+            f"Optimiser: {regimen.optimizer} at {regimen.learning_rate:g}, {regimen.decay} decay",
+            f"Augmentation: turns up to {regimen.augmentation.rotation_degrees:g} degrees, scaling, intensity",
+            f"Clean-up: {len(card.cleanup)} rules on stray islands" if card.cleanup else "Clean-up: none",
+            "Labels: " + ", ".join(f"{label.value} {label.name}" for label in card.labels),
+        ]
+
+
+def make_plan(
+    survey: Survey,
+    cases: list[CaseFacts],
+    labels: list[Label],
+    recipe: Recipe,
+    capacity: Capacity,
+    start: ModelCard | None,
+) -> Plan:
+    """Plan from the training `cases` alone. A starting model keeps its network and patch."""
+    flat, in_pixels = cases[0].grid.is_flat, not all(facts.grid.calibrated for facts in cases)
+    network = start.network.name if start else recipe.network or ("acc-unet" if flat else "ms-umlp")
+    if start and recipe.network not in (None, network):
+        raise MsumlpError(f"'{start.name}' is a {network} model, and fine-tuning keeps its network.")
+    planar = network_kind(network).dimensions == 2
+    stack = _geometry(cases, "stack", in_pixels)
+    kept = start.input if start and _same_scale(start, stack, in_pixels) else None
+    orientation = recipe.orientation or (
+        kept.orientation if kept else "stack" if planar or flat or stack.thick else "anatomical"
+    )
+    view = "anatomical" if orientation == "anatomical" else "stack"
+    geometry = _geometry(cases, view, in_pixels)
+    scattered = np.median([len(facts.foreground.island_shares) for facts in cases if facts.foreground] or [0]) >= 2
+    whole = planar and in_pixels and not scattered
+    size = _size(geometry, recipe, capacity, planar, whole, start, kept)
+    modality = recipe.modality or _modality(survey, cases) or (start.expects.modality if start and kept else None)
+    channels, colour = _channels(survey, cases, modality)
+    if kept and [bool(c.window) for c in kept.channels] == [bool(c.window) for c in channels]:
+        channels = [replace(new, window=old.window) for new, old in zip(channels, kept.channels, strict=True)]
+    mirror = label_rules.mirror_axes(cases, survey.classes, labels, view)
+    if orientation == "free":
+        mirror = [0, 1, 2][flat:]
+    cleanup = label_rules.cleanup_rules(cases, survey.classes, labels)
+    try:
+        card = ModelCard(
+            name=recipe.name or "model",
+            network=NetworkSpec(network, size.patch, size.options),
+            input=InputSpec(channels, orientation, size.spacing, view == "stack", colour, in_pixels),
+            labels=labels,
+            expects=_expected_scan(cases, view, modality, recipe, in_pixels),
+            mirror_axes=mirror if recipe.mirror_axes is None else recipe.mirror_axes,
+            cleanup=cleanup if recipe.cleanup is None else recipe.cleanup,
+            cycle=recipe.cycle,
+            about=recipe.about or _about(survey, labels, start),
+        )
+    except ValueError as error:
+        raise MsumlpError(f"The plan is not possible: {error}.") from error
+    augmentation = _augmentation(card, flat, len(cases), capacity.run)
+    regimen = asdict(Regimen(size.batch * capacity.ranks, augmentation)) | (
+        {"learning_rate": FINE_TUNING_RATE} if start else {}
+    )
+    regimen |= {**recipe.regimen, "augmentation": asdict(augmentation) | recipe.augmentation}
+    return Plan(card, from_json(Regimen, regimen, "The recipe"))
+
+
+def _geometry(cases: list[CaseFacts], view: str, in_pixels: bool) -> Geometry:
+    grids = [facts.uprights[view] for facts in cases]
+    spacings = np.array([np.ones(3) if in_pixels else grid.spacing for grid in grids])
+    boxes = [
+        np.ptp(g.to_index(f.foreground_corners), axis=0) if f.foreground_corners is not None else np.full(3, np.nan)
+        for g, f in zip(grids, cases, strict=True)
+    ]
+    extent = np.percentile(spacings * [grid.shape for grid in grids], 75, axis=0)
+    return Geometry(np.median(spacings, axis=0), extent, np.nanpercentile(spacings * boxes, 90, axis=0))
+
+
+def _same_scale(start: ModelCard, geometry: Geometry, in_pixels: bool) -> bool:
+    """Whether the starting model's spacing makes sense for the new scans."""
+    if start.input.in_pixels or in_pixels or not start.expects.largest_mm or not start.expects.smallest_mm:
+        return start.input.in_pixels == in_pixels
+    return min(start.expects.smallest_mm[1:]) / 2 < geometry.extent[1:].max() < 2 * max(start.expects.largest_mm[1:])
+
+
+def _size(
+    geometry: Geometry,
+    recipe: Recipe,
+    capacity: Capacity,
+    planar: bool,
+    whole: bool,
+    start: ModelCard | None,
+    kept: InputSpec | None,
+) -> Size:
+    patch = start.network.patch if start else recipe.patch
+    spacing = recipe.spacing or (kept.spacing if kept else None)
+    if planar:
+        size = size_acc_unet(
+            geometry, capacity.run, capacity.step, kept.spacing is None if kept else whole, spacing, patch
+        )
+    else:
+        if start and not spacing:
+            spacing = triple(np.maximum(geometry.spacing, geometry.anatomy / start.network.patch / 2))
+        size = size_ms_umlp(geometry, capacity.run, capacity.step, spacing, patch)
+    return replace(size, options=start.network.options if start else size.options | recipe.network_options)
+
+
+def _modality(survey: Survey, cases: list[CaseFacts]) -> str | None:
+    declared = MODALITY_WORDS.get(next(iter(survey.dataset.description.channels), "").lower())
+    return declared or Counter(facts.modality for facts in cases).most_common(1)[0][0]
+
+
+def _channels(survey: Survey, cases: list[CaseFacts], modality: str | None) -> tuple[list[Channel], bool]:
+    if np.mean([facts.colour for facts in cases]) > 0.8:
+        return [Channel("red"), Channel("green"), Channel("blue")], True
+    count, names = 1 if cases[0].colour else len(cases[0].intensities), survey.dataset.description.channels
+    if len(names) != count:
+        names = [f"channel {number + 1}" for number in range(count)] if count > 1 else ["image"]
+    channels = []
+    for number, name in enumerate(names):
+        values, window = np.concatenate([facts.intensities[number] for facts in cases]), None
+        low, high = np.percentile(values, [0.5, 99.5]).tolist()
+        if (name.upper() == "CT" or (number == 0 and modality == "CT")) and high > low:
+            values = values.clip(low, high)
+            window = Window(low, high, float(values.mean()), float(values.std()))
+        channels.append(Channel(name, window))
+    return channels, False
+
+
+def _expected_scan(
+    cases: list[CaseFacts], view: str, modality: str | None, recipe: Recipe, in_pixels: bool
+) -> ExpectedScan:
+    if in_pixels:
+        return ExpectedScan(modality)
+    extents = np.array([facts.uprights[view].extent for facts in cases])
+    return ExpectedScan(modality, triple(extents.min(0)), triple(extents.max(0)), recipe.roi_mm)
+
+
+def _about(survey: Survey, labels: list[Label], start: ModelCard | None) -> About:
+    """A fine-tuned model stays bound by its starting model's licence."""
+    description = survey.dataset.description
+    licences = dict.fromkeys(filter(None, [description.licence, start and start.about.licence]))
+    return About(
+        purpose=f"Segments {', '.join(label.name for label in labels)}.",
+        credit="; ".join(dict.fromkeys(filter(None, [description.credit, start and start.about.credit]))),
+        licence="; ".join(licences) or About().licence,
+    )
+
+
+def _augmentation(card: ModelCard, flat: bool, cases: int, budget: float) -> Augmentation:
+    """The more often a run will see each case, the more it has to vary it."""
+    looks = budget / np.prod(card.network.patch) / cases
+    chance = 0.4 if looks < 100 and not flat else 0.8
+    any_way_up = card.input.orientation == "free" or (card.input.colour and len(card.mirror_axes) == 2)
+    return Augmentation(
+        rotation=1 if any_way_up else chance,
+        rotation_degrees=180 if any_way_up else 15,
+        scaling=chance,
+        scale_range=(0.7, 1.4) if flat else (0.85, 1.18),
+        stretch=chance / 2,
+        warp=0.3 if looks >= 100 else 0,
+    )

@@ -1,0 +1,92 @@
+"""Everything that is settled before the first step: labels, split, plan, and where the model may be written."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from msumlp.datasets.facts import CaseFacts
+from msumlp.datasets.split import split
+from msumlp.datasets.survey import Survey
+from msumlp.errors import MsumlpError
+from msumlp.labels import Label, name_key
+from msumlp.models.card import CARD_FILE, ModelCard
+from msumlp.models.store import Model
+from msumlp.training.checkpoint import RunState
+from msumlp.training.hardware import as_on_first_rank, capacity, ranks
+from msumlp.training.job import DEFAULT_MINUTES, TrainingJob, checkpoint_path
+from msumlp.training.planner import make_plan
+from msumlp.training.recipe import Recipe
+from msumlp.training.transfer import inherited_labels
+
+MAX_MINUTES = 60 * 24 * 60
+
+
+def with_budget(job: TrainingJob, recipe: Recipe) -> TrainingJob:
+    if job.minutes is None and job.steps is None:
+        job = replace(job, minutes=recipe.minutes or (None if recipe.steps else DEFAULT_MINUTES), steps=recipe.steps)
+    if (job.minutes is not None and not 0 < job.minutes <= MAX_MINUTES) or (job.steps is not None and job.steps < 1):
+        raise MsumlpError(f"Minutes and steps must be above 0, and minutes at most {MAX_MINUTES}.")
+    return job
+
+
+def check_output(output: Path, start: Model | None) -> None:
+    if start and output.exists() and output.samefile(start.folder):
+        raise MsumlpError(f"{output} is the starting model, which is never overwritten. Choose another output.")
+    if checkpoint_path(output).exists():
+        raise MsumlpError(f"{output} holds an unfinished run. Resume it, or choose another output.")
+    if (output / CARD_FILE).exists() or output.is_file():
+        raise MsumlpError(f"{output} already holds a model or is a file. Choose another output.")
+
+
+def new_run(job: TrainingJob, recipe: Recipe, survey: Survey, start: Model | None, device: str) -> RunState:
+    seen = start.card.training.fingerprints if start and start.card.training else []
+    training, validation = split(survey.cases, job.fold, set(seen))
+    if not any(facts.structures for facts in training):
+        raise MsumlpError("No labelled case is left for training once the validation patients are set aside.")
+    recipe = replace(recipe, name=recipe.name or Path(job.output).name, network=job.network or recipe.network)
+    labels = _labels(survey, recipe, job.names, start.card if start else None)
+    plan = make_plan(survey, training, labels, recipe, capacity(device, job.minutes or 600), start and start.card)
+    plan = replace(plan, regimen=replace(plan.regimen, batch=-(-plan.regimen.batch // ranks()) * ranks()))
+    if start:
+        plan = replace(plan, card=_with_declarations_of(plan.card, start.card))
+    return RunState(
+        job,
+        as_on_first_rank(plan),
+        {facts.case.name: facts.fingerprint for facts in training},
+        {facts.case.name: facts.fingerprint for facts in validation},
+        label_keys(survey),
+        start.card.name if start else None,
+        seen,
+    )
+
+
+def label_keys(survey: Survey) -> list[str]:
+    return [f"{label.value} {name_key(label.name)}" for label in survey.labels]
+
+
+def cases_named(survey: Survey, fingerprints: dict[str, str]) -> list[CaseFacts]:
+    by_name = {facts.case.name: facts for facts in survey.cases}
+    if changed := [n for n, known in fingerprints.items() if n not in by_name or by_name[n].fingerprint != known]:
+        raise MsumlpError(f"The run cannot be resumed, since cases were removed or changed: {', '.join(changed[:5])}.")
+    return [by_name[name] for name in fingerprints]
+
+
+def _labels(survey: Survey, recipe: Recipe, names: dict[str, str], start: ModelCard | None) -> list[Label]:
+    from_recipe = {label.value: label for label in recipe.labels}
+    labels = [from_recipe.get(label.value, label) for label in survey.labels]
+    unnamed = survey.unnamed - from_recipe.keys()
+    for key, name in names.items():
+        matches = [n for n, old in enumerate(survey.labels) if name_key(key) in (str(old.value), name_key(old.name))]
+        if not matches:
+            known = ", ".join(f"{label.value} ({label.name})" for label in survey.labels)
+            raise MsumlpError(f"The dataset has no label '{key}' to name. It has: {known}.")
+        labels[matches[0]] = replace(labels[matches[0]], name=name)
+        unnamed -= {labels[matches[0]].value}
+    return inherited_labels(labels, unnamed, start) if start else labels
+
+
+def _with_declarations_of(card: ModelCard, start: ModelCard) -> ModelCard:
+    """What the starting model says about its anatomy still holds while the labels and the scale are the same."""
+    if card.labels != start.labels or card.input.spacing != start.input.spacing:
+        return card
+    expects = replace(card.expects, roi_mm=card.expects.roi_mm or start.expects.roi_mm)
+    return replace(card, expects=expects, cycle=card.cycle or start.cycle, cleanup=card.cleanup or start.cleanup)
