@@ -1,7 +1,7 @@
 """What a label value stands for: a name, a colour and coded terms."""
 
 import colorsys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msumlp.records import require
 
@@ -57,3 +57,8 @@ def default_label(value: int, index: int, name: str | None = None) -> Label:
 def name_key(name: str) -> str:
     """Names that differ only in letter case or word spacing mean the same segment."""
     return " ".join(name.replace("_", " ").casefold().split())
+
+
+def with_free_value(label: Label, taken: list[Label]) -> Label:
+    values = {other.value for other in taken}
+    return replace(label, value=max(values) + 1) if label.value in values else label

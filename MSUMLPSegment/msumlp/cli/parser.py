@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
 from msumlp import __version__
-from msumlp.networks.registry import NETWORKS
+from msumlp.networks.registry import TRAINABLE
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -60,7 +60,7 @@ def build_parser() -> ArgumentParser:
     train = command("train", "train:train", "Train or fine-tune a model in the time you have.", "--device", sparse)
     train.add_argument("dataset", type=Path)
     train.add_argument("-o", "--output", required=True, type=Path, help="the new model's folder")
-    train.add_argument("--network", choices=NETWORKS, help="default: ms-umlp for volumes, acc-unet for pictures")
+    train.add_argument("--network", choices=TRAINABLE, help="default: ms-umlp for volumes, acc-unet for pictures")
     train.add_argument("--from", dest="start", metavar="MODEL", help="the model to fine-tune")
     train.add_argument("--minutes", type=float, help="wall time of the whole command (default: 30, or the recipe's)")
     train.add_argument("--steps", type=int, help="train for this many steps, for a repeatable run")
@@ -78,6 +78,7 @@ def build_parser() -> ArgumentParser:
         help="a starting model's label under its new name",
     )
     train.add_argument("--folds", type=int, metavar="K", help="K-fold cross-validation; the folds share the minutes")
+    train.add_argument("--report", type=Path, metavar="DIR", help="write the validation's CSV, JSON and HTML here")
     train.add_argument("--seed", type=int, default=0)
 
     evaluate = command(

@@ -50,6 +50,7 @@ def train(arguments: Namespace) -> None:
         minutes=arguments.minutes,
         steps=arguments.steps,
         recipe=arguments.recipe,
+        report=arguments.report and str(arguments.report),
         device=arguments.device,
         resume=arguments.resume,
         names=dict(arguments.label),

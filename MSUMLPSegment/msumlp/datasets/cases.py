@@ -1,7 +1,6 @@
 """Reading a case's image and labels."""
 
 import hashlib
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from msumlp.errors import MsumlpError
 from msumlp.imaging.image import Image
 from msumlp.imaging.masks import Mask, read_mask, value_counts
 from msumlp.imaging.read import read_scan, stack_channels
-from msumlp.labels import MAX_LABEL_VALUE, Label, name_key
+from msumlp.labels import MAX_LABEL_VALUE, name_key
 
 IGNORED = 255
 MAX_CHANNELS = 16
@@ -60,8 +59,3 @@ def fingerprint(image: Image) -> str:
     """Equal for equal voxels, whatever the file's name, type or format."""
     sample = image.array[0, :: max(image.grid.shape[0] // 16, 1)]
     return hashlib.sha256(np.ascontiguousarray(sample, np.float32).data).hexdigest()[:12]
-
-
-def with_free_value(label: Label, taken: list[Label]) -> Label:
-    values = {other.value for other in taken}
-    return replace(label, value=max(values) + 1) if label.value in values else label

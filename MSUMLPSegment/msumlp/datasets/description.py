@@ -1,10 +1,12 @@
 """`dataset.json`, in the Decathlon's form or nnU-Net's. The panel imports this."""
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from msumlp.errors import MsumlpError
+from msumlp.files import write_text
 from msumlp.labels import MAX_LABEL_VALUE, name_key
 from msumlp.records import from_json, read_json
 
@@ -40,6 +42,18 @@ def read_description(folder: Path) -> Description:
         str(content.get("licence") or content.get("license") or ""),
         str(content.get("reference") or ""),
     )
+
+
+def amend_description(folder: Path, **fields: Any) -> None:
+    """Every other field stays as it is."""
+    path = folder / DESCRIPTION_FILE
+    write_text(path, json.dumps((read_json(path) if path.is_file() else {}) | fields, indent=1, ensure_ascii=False))
+
+
+def name_labels(folder: Path, names: dict[int, str]) -> None:
+    if len({name_key(name) for name in names.values()}) < len(names):
+        raise MsumlpError("Two labels cannot have the same name.")
+    amend_description(folder, labels={0: "background", **read_description(folder).names, **names})
 
 
 def _numbered(entries: Any, field_name: str, path: Path) -> dict[int, str]:

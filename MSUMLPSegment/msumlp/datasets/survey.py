@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from msumlp.datasets.cases import IGNORED, LabelKey, with_free_value
+from msumlp.datasets.cases import IGNORED, LabelKey
 from msumlp.datasets.discover import Case, Dataset, discover
 from msumlp.datasets.facts import CaseFacts, study_case
 from msumlp.datasets.findings import Finding
 from msumlp.errors import MsumlpError, plain_message
-from msumlp.labels import MAX_LABELS, Label, default_label, name_key
+from msumlp.labels import MAX_LABELS, Label, default_label, name_key, with_free_value
 from msumlp.progress import Progress, silent
 
 READERS = min(os.cpu_count() or 1, 4)
@@ -74,6 +74,9 @@ def _settle_labels(
     for label in (label for facts in cases for label in facts.named):
         by_name.setdefault(name_key(label.name), with_free_value(label, list(by_name.values())))
     by_key: dict[LabelKey, Label] = {**by_name, **{v: by_name[name_key(n)] for v, n in declared.items()}}  # type: ignore[dict-item]
+    by_key |= {
+        x.value: x for x in by_name.values() if x.name == default_label(x.value, 0).name
+    }  # saved under that name
     values = Counter(key for facts in cases for key in facts.structures if isinstance(key, int))
     binary = set(values) <= {1, 255} and len(by_name) <= 1 and all(len(f.structures) <= 1 for f in cases)
     unnamed = set()

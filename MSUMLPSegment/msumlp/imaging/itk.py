@@ -64,6 +64,13 @@ def to_itk(frames: np.ndarray, grid: Grid, dimensions: int = 3) -> sitk.Image:
     return image
 
 
+def image_to_itk(image: Image) -> sitk.Image:
+    """A picture with no scale stays 2D, which is how it is known as one when it is read again."""
+    dimensions = 3 if image.grid.calibrated or image.grid.shape[0] > 1 else 2
+    channels = [to_itk(channel[None], image.grid, dimensions) for channel in image.array]
+    return channels[0] if len(channels) == 1 else sitk.Compose(channels)
+
+
 def write_itk(path: Path, image: sitk.Image) -> None:
     try:
         sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)

@@ -8,10 +8,11 @@ import numpy as np
 from msumlp.errors import MsumlpError
 from msumlp.imaging import formats
 from msumlp.imaging.grid import Grid, bounding_box
-from msumlp.imaging.image import Image
+from msumlp.imaging.image import Image, LabelMap, Segment, cropped_segment
 from msumlp.imaging.read import read_scan, reading
 from msumlp.imaging.resample import resample_labels
-from msumlp.labels import MAX_LABEL_VALUE, MAX_LABELS, Label, name_key
+from msumlp.imaging.segment_algebra import combined, flattened, mask_on
+from msumlp.labels import MAX_LABEL_VALUE, MAX_LABELS, Label, default_label, name_key, with_free_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,6 @@ class Mask:
     array: np.ndarray
     named: list[Label] = field(default_factory=list)  # where the file names its values
     notes: list[str] = field(default_factory=list)
-    overlapping: bool = False
 
 
 def value_counts(array: np.ndarray) -> dict[int, int]:
@@ -31,8 +31,8 @@ def value_counts(array: np.ndarray) -> dict[int, int]:
 def read_mask(path: Path, grid: Grid) -> Mask:
     with reading(path):
         ending = formats.ending_of(path)
-        if ending == formats.SEG_NRRD and (mask := _read_segments(path, grid)):
-            return mask
+        if ending == formats.SEG_NRRD and (segments := _stored_segments(path, grid)):
+            return _flat_segments(segments, grid)
         if ending in formats.PICTURES:
             from msumlp.imaging.pictures import read_picture
 
@@ -48,45 +48,81 @@ def read_mask(path: Path, grid: Grid) -> Mask:
                 sizes = [" x ".join(map(str, shape[:0:-1])) for shape in (array.shape, grid.shape)]
                 raise MsumlpError(f"It is {sizes[0]} pixels, and its image is {sizes[1]}.")
             return Mask(array, named)
-        notes = [] if image.grid.matches(grid) else ["The labels are on another grid, and are placed by position."]
-        return Mask(_placed(array, image.grid, grid), named, notes)
+        if image.grid.matches(grid):
+            return Mask(array, named)
+        _require_overlap(_count_inside(array, image.grid, grid), np.count_nonzero(array))
+        note = "The labels are on another grid, and are placed by position."
+        return Mask(resample_labels(array, image.grid, grid), named, [note])
 
 
-def _placed(array: np.ndarray, source: Grid, grid: Grid) -> np.ndarray:
-    placed = resample_labels(array, source, grid)
-    if source.matches(grid):
-        return placed
-    inside = np.count_nonzero(resample_labels(np.ones(grid.shape, np.uint8), grid, source)[array != 0])
-    if inside < 0.5 * np.count_nonzero(array):
-        share = "none" if not inside else f"only {inside / np.count_nonzero(array):.0%}"
+def _count_inside(array: np.ndarray, source: Grid, grid: Grid) -> int:
+    whole = resample_labels(np.ones((1, 1, 1), np.uint8), grid.resized((1, 1, 1)), source)
+    return int(np.count_nonzero(whole[array != 0]))
+
+
+def _require_overlap(inside: float, total: float) -> None:
+    if inside < 0.5 * total:
+        share = f"only {inside / total:.0%}" if inside else "none"
         raise MsumlpError(f"The labels do not overlap the image: in patient space, {share} of them lie inside it.")
-    return placed
 
 
-def _read_segments(path: Path, grid: Grid) -> Mask | None:
-    """Segments of one name are joined. Where two overlap the smaller wins, so a tumour stays visible in its organ."""
+def read_segments(path: Path, grid: Grid, labels: list[Label]) -> list[Segment]:
+    """The file's segments, overlaps and all, and an empty one for each of `labels` that it lacks.
+
+    A label map's values are named by `labels`; a single class is that one label, whatever its value.
+    """
+    with reading(path):
+        segments = _stored_segments(path, grid) if formats.ending_of(path) == formats.SEG_NRRD else []
+    if not segments:
+        mask = read_mask(path, grid)
+        values, known = list(value_counts(mask.array)), {label.value: label for label in mask.named or labels}
+        if len(values) == len(known) == 1 and values[0] in (1, 255):
+            return [cropped_segment(*known.values(), mask.array > 0, grid)]
+        named = [known.get(v) or default_label(v, n) for n, v in enumerate(sorted({*values, *known}))]
+        segments = LabelMap(mask.array, grid, named).segments()
+    for label in labels:
+        if name_key(label.name) not in (name_key(segment.label.name) for segment in segments):
+            free = with_free_value(label, [segment.label for segment in segments])
+            segments.append(cropped_segment(free, np.zeros((1, 1, 1), bool), grid))
+    return segments
+
+
+def _stored_segments(path: Path, grid: Grid) -> list[Segment]:
+    """Those of a `.seg.nrrd`, placed on `grid`. Segments of one name are joined, and each gets a value of its own."""
     from msumlp.imaging.seg_nrrd import read_seg_nrrd
 
-    segments, source = read_seg_nrrd(path)
-    if not segments:
-        return None
-    if not grid.calibrated:  # Slicer took the picture's DPI for a spacing, and we count pixels
-        row, column = source.spacing[1:] / grid.spacing[1:]
-        source = replace(source, affine=np.diag([1 / column, 1 / row, 1, 1]) @ source.affine)
-    labels: dict[str, Label] = {}
+    stored = read_seg_nrrd(path)
+    by_name: dict[str, Segment] = {}
+    inside = 0.0
+    for segment in stored:
+        source = segment.grid
+        if not grid.calibrated:  # Slicer took the picture's DPI for a spacing, and we count pixels
+            row, column = source.spacing[1:] / grid.spacing[1:]
+            source = replace(source, affine=np.diag([1 / column, 1 / row, 1, 1]) @ source.affine)
+        part = grid.cropped(grid.box_around(source.corners) or (slice(0, 1),) * 3)
+        label = with_free_value(segment.label, [known.label for known in by_name.values()])
+        placed, known = (
+            Segment(label, resample_labels(segment.mask, source, part), part),
+            by_name.get(name_key(label.name)),
+        )
+        by_name[name_key(label.name)] = combined(known, placed, np.logical_or) if known else placed
+        inside += _count_inside(segment.mask, source, grid)
+    _require_overlap(inside, sum(np.count_nonzero(segment.mask) for segment in stored))
+    return list(by_name.values())
+
+
+def _flat_segments(segments: list[Segment], grid: Grid) -> Mask:
+    """Where two overlap the smaller wins, so a tumour stays visible in its organ."""
+    label_map, notes = flattened(segments, grid), []
+    names = {label.value: label.name for label in label_map.labels}
     for segment in segments:
-        taken = {label.value for label in labels.values()}
-        value = segment.label.value if segment.label.value not in taken else max(taken) + 1
-        labels.setdefault(name_key(segment.label.name), replace(segment.label, value=value))
-    array, notes = np.zeros(source.shape, np.uint16), []
-    names = {label.value: label.name for label in labels.values()}
-    for segment in sorted(segments, key=lambda segment: -np.count_nonzero(segment.mask)):
-        label, mask = labels[name_key(segment.label.name)], segment.mask
-        for value, count in value_counts(array[mask]).items():
-            if value != label.value:
-                notes.append(f"'{label.name}' overlaps '{names[value]}' in {count} voxels; the smaller one wins.")
-        array[mask] = label.value
-    return Mask(_placed(array, source, grid), list(labels.values()), notes, bool(notes))
+        if box := grid.box_around(segment.grid.corners):
+            for value, count in value_counts(label_map.array[box][mask_on(segment, grid.cropped(box))]).items():
+                if value != segment.label.value:
+                    notes.append(
+                        f"'{names[value]}' overlaps '{segment.label.name}' in {count} voxels; the smaller one wins."
+                    )
+    return Mask(label_map.array, label_map.labels, notes)
 
 
 def _values(array: np.ndarray, ending: str) -> np.ndarray:

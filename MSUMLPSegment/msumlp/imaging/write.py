@@ -8,10 +8,12 @@ import numpy as np
 from msumlp.errors import MsumlpError
 from msumlp.files import refuse_overwriting, replacing
 from msumlp.imaging import formats
-from msumlp.imaging.image import LabelMap, Scan
+from msumlp.imaging.image import LabelMap, Scan, Segment
+from msumlp.imaging.segment_algebra import flattened
 
 HOLD_FRAMES = (*formats.NIFTI, ".nrrd", ".seq.nrrd", ".mha")
-WRITABLE = (formats.SEG_NRRD, *HOLD_FRAMES, ".png", ".tif", ".tiff", formats.DICOM)
+HOLD_SEGMENTS = (formats.SEG_NRRD, formats.DICOM)
+WRITABLE = (*HOLD_SEGMENTS, *HOLD_FRAMES, ".png", ".tif", ".tiff")
 
 
 def output_paths(path: Path, scan: Scan, frames: int) -> list[Path]:
@@ -34,25 +36,18 @@ def output_paths(path: Path, scan: Scan, frames: int) -> list[Path]:
     return paths
 
 
-def write_labels(
-    path: Path, frames: Sequence[LabelMap], scan: Scan, model: str | None, edited: bool = False
-) -> list[Path]:
+def write_labels(path: Path, frames: Sequence[LabelMap], scan: Scan, model: str | None) -> list[Path]:
     paths, ending, grid = output_paths(path, scan, len(frames)), formats.ending_of(path), frames[0].grid
     for number, each in enumerate(paths):
+        if ending in HOLD_SEGMENTS:
+            write_segments(each, frames[number].segments(), scan, model, frame=number)
+            continue
         array = np.stack([frame.array for frame in frames]) if len(paths) < len(frames) else frames[number].array[None]
         with replacing(each) as draft:
             if ending in formats.NIFTI:
                 from msumlp.imaging.nifti import write_nifti
 
                 write_nifti(draft, array, grid, scan)
-            elif ending == formats.SEG_NRRD:
-                from msumlp.imaging.seg_nrrd import write_seg_nrrd
-
-                write_seg_nrrd(draft, frames[number])
-            elif ending == formats.DICOM:
-                from msumlp.imaging.dicom.seg import write_dicom_seg
-
-                write_dicom_seg(draft, frames[number].segments(), scan.dicom_planes[number], model, edited)
             elif ending in formats.PICTURES:
                 from msumlp.imaging.pictures import write_picture
 
@@ -62,3 +57,22 @@ def write_labels(
 
                 write_itk(draft, to_itk(array, grid, scan.dimensions))
     return paths
+
+
+def write_segments(
+    path: Path, segments: Sequence[Segment], scan: Scan, model: str | None, edited: bool = False, frame: int = 0
+) -> None:
+    """Segments may overlap. A format that cannot say so shows the smaller one."""
+    ending = formats.ending_of(output_paths(path, scan, 1)[0])
+    if ending not in HOLD_SEGMENTS:
+        write_labels(path, [flattened(segments, scan.grid)], scan, model)
+        return
+    with replacing(path) as draft:
+        if ending == formats.SEG_NRRD:
+            from msumlp.imaging.seg_nrrd import write_seg_nrrd
+
+            write_seg_nrrd(draft, segments, scan.grid)
+        else:
+            from msumlp.imaging.dicom.seg import write_dicom_seg
+
+            write_dicom_seg(draft, segments, scan.dicom_planes[frame], model, edited)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from msumlp.errors import CancelledError, DeviceError, MsumlpError, plain_message
+from msumlp.errors import CancelledError, DeviceError, MsumlpError, UnsuitableScanError, plain_message
 from msumlp.files import visible_files, write_csv, write_text
 from msumlp.imaging.write import write_labels
 from msumlp.inference.folder_inputs import FolderInput
@@ -53,7 +53,13 @@ def segment_folder(
                 raise
             except Exception as error:
                 problem, checksum = plain_message(error), earlier.checksum if earlier else ""
-                outcome = CaseOutcome(list(map(str, scan.paths)), scan.result, problem=problem, checksum=checksum)
+                outcome = CaseOutcome(
+                    list(map(str, scan.paths)),
+                    scan.result,
+                    problem=problem,
+                    unsuitable=isinstance(error, UnsuitableScanError),
+                    checksum=checksum,
+                )
             write_text(_journal_path(output, scan), to_json(outcome))
             outcomes.append(outcome)
     finally:

@@ -14,6 +14,7 @@ class CaseOutcome:
     frames: list[list[Measurement]] = field(default_factory=list)
     doubt: float | None = None
     problem: str | None = None
+    unsuitable: bool = False  # the problem is one that `force` overrides
     skipped: bool = False  # finished by an earlier run
     recipe: str = ""  # a hash of the input, the model and the options
     checksum: str = ""  # of the result, as it was written

@@ -37,7 +37,7 @@ def network_shape(upright: Grid, spec: InputSpec, patch: tuple[int, int, int]) -
 
 
 def upright_grid(image: Image, orientation: Orientation, roi: Grid | None = None) -> Grid:
-    grid = _nearest_patient_order(image.grid, orientation != "anatomical")
+    grid = nearest_patient_order(image.grid, orientation != "anatomical")
     tilted = orientation == "anatomical" and np.diag(PATIENT_AXES.T @ grid.directions).min() < HARMLESS_TILT
     if tilted and not grid.is_flat:
         grid = covering_grid(grid.corners, PATIENT_AXES * grid.spacing.min(), grid.calibrated)
@@ -53,7 +53,7 @@ def upright_grid(image: Image, orientation: Orientation, roi: Grid | None = None
     return _ordered_by_content(image, grid) if orientation == "free" else grid
 
 
-def _nearest_patient_order(grid: Grid, slices_first: bool) -> Grid:
+def nearest_patient_order(grid: Grid, slices_first: bool) -> Grid:
     # The slightly unequal weights break the ties of a scan turned by exactly 45 degrees.
     cosines = (PATIENT_AXES * [1.002, 1.001, 1]).T @ grid.directions  # (patient axis, array axis)
     order = list(max(itertools.permutations(range(3)), key=lambda order: np.abs(cosines[range(3), order]).sum()))

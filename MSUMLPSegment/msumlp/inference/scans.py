@@ -21,11 +21,11 @@ class Reading:
     pixel_mm: float | None = None
 
 
-def read_input(paths: Sequence[Path], spec: InputSpec, reading: Reading = Reading()) -> Scan:
+def read_input(paths: Sequence[Path], spec: InputSpec | None, reading: Reading = Reading()) -> Scan:
     return joined([read_scan(path, reading.series) for path in paths], spec, reading.pixel_mm)
 
 
-def joined(scans: Sequence[Scan], spec: InputSpec, pixel_mm: float | None = None) -> Scan:
+def joined(scans: Sequence[Scan], spec: InputSpec | None, pixel_mm: float | None = None) -> Scan:
     """One scan with the model's channels, from one scan per channel or one that has them all."""
     if pixel_mm is not None:
         scans = [with_pixel_size(scan, pixel_mm) for scan in scans]
@@ -33,7 +33,7 @@ def joined(scans: Sequence[Scan], spec: InputSpec, pixel_mm: float | None = None
         raise MsumlpError("The channels have different numbers of frames.")
     frames = [stack_channels(images) for images in zip(*(scan.frames for scan in scans), strict=True)]
     scan = replace(scans[0], frames=frames, files=[path for scan in scans for path in scan.files])
-    return replace(scan, frames=frames_for(scan, spec))
+    return replace(scan, frames=frames_for(scan, spec)) if spec else scan
 
 
 def check_scan(scan: Scan, card: ModelCard, options: Options, name: object) -> None:

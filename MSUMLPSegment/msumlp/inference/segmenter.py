@@ -120,6 +120,6 @@ def open_segmenter(model: PathLike | Model, device: str = "auto") -> Segmenter:
     return Segmenter(model.card, _warm_runtime(model.folder, resolve_device(device), stamps))
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def _warm_runtime(folder: Path, device: str, stamps: object) -> Runtime:
     return open_runtime(load_model(folder), device)

@@ -1,7 +1,7 @@
 """Size, longest diameter and mean intensity of a segment, in world space. The panel imports this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,13 @@ class Measurement:
             mean,
             "yes" if self.partial else "no",
         ]
+
+    def scaled(self, pixel_mm: float) -> "Measurement":
+        """A picture's figures, once its pixel size is known."""
+        if self.unit != "pixels" or not pixel_mm:
+            return self
+        diameter = self.diameter and self.diameter * pixel_mm
+        return replace(self, size=self.size * pixel_mm**2, unit="mm²", diameter=diameter, diameter_unit="mm")
 
     @property
     def size_text(self) -> str:

@@ -16,6 +16,7 @@ WEIGHTS_FILE = "weights.safetensors"
 MAX_PATCH_VOXELS = 2**26
 
 Orientation = Literal["anatomical", "stack", "free"]
+ClickModel = Literal["general", "heart"]
 Triple = tuple[float, float, float]
 
 
@@ -140,6 +141,7 @@ class ModelCard:
     cleanup: list[Cleanup] = field(default_factory=list)
     doubt_temperature: float = 1.0
     cycle: CycleMeasures | None = None
+    clicks: ClickModel = "general"
     about: About = About()
     training: Provenance | None = None
     scores: Scores | None = None

@@ -26,17 +26,20 @@ class NetworkKind:
     dimensions: int
     module: str
     class_name: str
+    segments: bool = True  # False for a network that only serves corrections
 
 
 NETWORKS = {
     "ms-umlp": NetworkKind("MS-UMLP", 3, "msumlp.networks.ms_umlp", "MSUMLP"),
     "acc-unet": NetworkKind("ACC-UNet", 2, "msumlp.networks.acc_unet", "ACCUNet"),
+    "click-net": NetworkKind("Click network", 2, "msumlp.networks.click_net", "ClickNet", segments=False),
 }
+TRAINABLE = [name for name, kind in NETWORKS.items() if kind.segments]
 
 
 def network_kind(name: str) -> NetworkKind:
     if name not in NETWORKS:
-        raise MsumlpError(f"There is no network called '{name}'. Choose from: {', '.join(NETWORKS)}.")
+        raise MsumlpError(f"There is no network called '{name}'. Choose from: {', '.join(TRAINABLE)}.")
     return NETWORKS[name]
 
 

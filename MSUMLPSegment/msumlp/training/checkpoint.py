@@ -1,7 +1,7 @@
 """A run's whole state in one safetensors file: tensors, and the rest as JSON bytes."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 class RunState:
     job: TrainingJob
     plan: Plan
-    training: dict[str, str]  # each case's fingerprint, by name
+    training: dict[str, str]  # each case's fingerprint, by a hash of its name
     validation: dict[str, str]
     label_keys: list[str]  # the dataset's labels, in the order of the network's classes
     started_from: str | None = None
@@ -36,6 +36,8 @@ class RunState:
 
 
 def save_checkpoint(path: Path, state: RunState, tensors: dict[str, Tensor]) -> None:
+    # A stopped run's checkpoint lies in a model's folder, which may be passed on. So it holds no path.
+    state = replace(state, job=replace(state.job, dataset="", output="", start=None, recipe=None, report=None))
     write_tensors(path, {**tensors, "state": torch.frombuffer(bytearray(to_json(state).encode()), dtype=torch.uint8)})
 
 

@@ -9,7 +9,7 @@ from msumlp.evaluation.report import read_report, write_report
 from msumlp.evaluation.results import Evaluation
 from msumlp.models.card import CARD_FILE
 from msumlp.training.hardware import process_group, rank
-from msumlp.training.job import REPORT_FOLDER, TrainingJob, TrainingMonitor, checkpoint_path
+from msumlp.training.job import TrainingJob, TrainingMonitor, checkpoint_path
 from msumlp.training.recipe import Recipe, read_recipe
 from msumlp.training.run import run_training
 from msumlp.training.setup import with_budget
@@ -30,14 +30,17 @@ def cross_validate(
                 continue
             monitor.say([f"Fold {index + 1} of {folds}"] * (rank() == 0))
             minutes = job.minutes and max(job.minutes - (time.monotonic() - began) / 60, 0.01) / (folds - index)
-            run_training(replace(job, output=str(output), fold=(index, folds), minutes=minutes), monitor)
+            run_training(
+                replace(job, output=str(output), report=f"{output}-report", fold=(index, folds), minutes=minutes),
+                monitor,
+            )
             if monitor.should_stop():
                 return None
     if rank() > 0:
         return None
-    parts = [read_report(output / REPORT_FOLDER) for output in outputs]
+    parts = [read_report(Path(f"{output}-report")) for output in outputs]
     cases, caveats = [case for part in parts for case in part.cases], {c: None for part in parts for c in part.caveats}
     pooled = Evaluation(Path(job.output).name, parts[0].labels, cases, parts[0].distance_unit, list(caveats))
-    write_report(Path(job.output) / REPORT_FOLDER, pooled)
+    write_report(Path(job.report or Path(job.output) / "report"), pooled)
     monitor.say([f"All {folds} folds together:", *pooled.describe()])
     return pooled

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 WORK_FOLDER = ".training"
-REPORT_FOLDER = "report"
+PREVIEW_FILE = "preview.png"
 DEFAULT_MINUTES = 30.0
 
 
@@ -17,6 +17,7 @@ class TrainingJob:
     minutes: float | None = None
     steps: int | None = None
     recipe: str | None = None
+    report: str | None = None  # it names and pictures cases, so it is never part of the model's folder
     device: str = "auto"
     resume: bool = False
     names: dict[str, str] = field(default_factory=dict)  # a dataset label's value or name -> its name in the model

@@ -35,7 +35,6 @@ class Learner:
             network, regimen, torch.bfloat16 if self.dtype == torch.bfloat16 else torch.float32
         )
         self._parallel = nn.parallel.DistributedDataParallel(network) if ranks() > 1 else network
-        self._forward = torch.compile(self._parallel) if regimen.compile else self._parallel
         self._weights = list(network.parameters())
         self._statistics = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
         self._averaged = [*self.average.parameters(), *(b for b in self.average.buffers() if b.is_floating_point())]
@@ -45,7 +44,7 @@ class Learner:
     def step(self, images: Tensor, target: Tensor, number: int, done: float) -> float | None:
         """Returns the loss, or None if it was not finite and the step was skipped."""
         with mixed_precision(self.device, self.dtype):
-            outputs = self._forward(images.to(self.device))
+            outputs = self._parallel(images.to(self.device))
         loss = supervised_loss(outputs, target.to(self.device), self.per_image_dice)
         (loss * self._loss_scale).backward()
         gradients = [weight.grad for weight in self._weights if weight.grad is not None]

@@ -15,7 +15,7 @@ from msumlp.imaging.preview import write_preview
 from msumlp.inference.torch_runtime import mixed_precision
 from msumlp.training.checkpoint import RunState, save_checkpoint
 from msumlp.training.hardware import as_on_first_rank, rank, ranks
-from msumlp.training.job import CurvePoint, TrainingMonitor, checkpoint_path
+from msumlp.training.job import PREVIEW_FILE, CurvePoint, TrainingMonitor, checkpoint_path
 from msumlp.training.learner import Learner
 from msumlp.training.patches import PatchSampler
 
@@ -94,7 +94,7 @@ class Loop:
         card, scores, preview = (
             self.state.plan.card,
             [],
-            checkpoint_path(Path(self.state.job.output)).with_name("preview.png"),
+            checkpoint_path(Path(self.state.job.output)).with_name(PREVIEW_FILE),
         )
         for number, (image, target) in enumerate(self.validation_patches):
             with mixed_precision(self.learner.device, self.learner.dtype):

@@ -17,7 +17,7 @@ from msumlp.training.recipe import Augmentation, Recipe, Regimen
 from msumlp.training.sizing import Geometry, Size, size_acc_unet, size_ms_umlp, triple
 
 MODALITY_WORDS = {"ct": "CT", "mr": "MR", "mri": "MR", "t1": "MR", "t2": "MR", "flair": "MR", "us": "US", "pet": "PT"}
-FINE_TUNING_RATE = 2e-3
+FINE_TUNING_RATE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,7 @@ def make_plan(
             mirror_axes=mirror if recipe.mirror_axes is None else recipe.mirror_axes,
             cleanup=cleanup if recipe.cleanup is None else recipe.cleanup,
             cycle=recipe.cycle,
+            clicks=recipe.clicks,
             about=recipe.about or _about(survey, labels, start),
         )
     except ValueError as error:
@@ -104,6 +105,7 @@ def make_plan(
     regimen = asdict(Regimen(size.batch * capacity.ranks, augmentation)) | (
         {"learning_rate": FINE_TUNING_RATE} if start else {}
     )
+    regimen |= {"optimizer": "adamw"} if planar else {}  # Muon doubles MS-UMLP's pace, but slows ACC-UNet
     regimen |= {**recipe.regimen, "augmentation": asdict(augmentation) | recipe.augmentation}
     return Plan(card, from_json(Regimen, regimen, "The recipe"))
 

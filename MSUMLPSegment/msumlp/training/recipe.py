@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msumlp.errors import MsumlpError
 from msumlp.labels import Label
-from msumlp.models.card import About, Cleanup, CycleMeasures, Orientation, Triple
+from msumlp.models.card import About, Cleanup, ClickModel, CycleMeasures, Orientation, Triple
 from msumlp.records import from_json, read_json, require
 
 _PACKAGE = Path(__file__).parents[1]
@@ -50,12 +50,11 @@ class Regimen:
     batch: int  # over all ranks together
     augmentation: Augmentation
     optimizer: Optimizer = "muon"
-    learning_rate: float = 6e-3
+    learning_rate: float = 3e-3
     weight_decay: float = 0.03
     decay: Decay = "linear"
     foreground_share: float = 0.67
     patience_steps: int | None = None
-    compile: bool = False  # torch.compile; needs a C++ compiler, and minutes before the first step
 
     def __post_init__(self) -> None:
         require(0 < self.batch <= 4096, "'batch' must be 1 to 4096")
@@ -82,6 +81,7 @@ class Recipe:
     modality: str | None = None
     roi_mm: Triple | None = None
     cycle: CycleMeasures | None = None
+    clicks: ClickModel = "general"
     about: About | None = None
 
 

@@ -24,7 +24,7 @@ from msumlp.training import setup, verdict
 from msumlp.training.cache import CachedCase, cache_case
 from msumlp.training.checkpoint import RunState, load_checkpoint
 from msumlp.training.hardware import process_group, rank, ranks
-from msumlp.training.job import WORK_FOLDER, TrainingJob, TrainingMonitor, checkpoint_path
+from msumlp.training.job import PREVIEW_FILE, WORK_FOLDER, TrainingJob, TrainingMonitor, checkpoint_path
 from msumlp.training.learner import DivergedError, Learner, under
 from msumlp.training.loop import Loop
 from msumlp.training.patches import PatchSampler
@@ -49,7 +49,7 @@ def run_training(job: TrainingJob, monitor: TrainingMonitor, began: float | None
         if job.resume and checkpoint_path(output).is_file():
             state, tensors = load_checkpoint(checkpoint_path(output))
             minutes = job.minutes or (state.job.minutes and state.job.minutes * (1 - state.done))
-            job = state.job = replace(state.job, dataset=job.dataset, output=job.output)
+            job = state.job = replace(state.job, dataset=job.dataset, output=job.output, report=job.report)
             start, checked = None, _checked(job, monitor)
             if setup.label_keys(checked) != state.label_keys or state.plan.regimen.batch % ranks():
                 raise MsumlpError(
@@ -74,6 +74,7 @@ def run_training(job: TrainingJob, monitor: TrainingMonitor, began: float | None
                 model = _train(state, tensors, checked, start, device, monitor, cache, deadline)
             finally:
                 shutil.rmtree(cache, ignore_errors=True)
+                cache.with_name(PREVIEW_FILE).unlink(missing_ok=True)
     if state.done >= 1 and rank() == 0:
         shutil.rmtree(output / WORK_FOLDER, ignore_errors=True)
     return model

@@ -1,5 +1,7 @@
 """Everything that is settled before the first step: labels, split, plan, and where the model may be written."""
 
+import hashlib
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,8 +53,8 @@ def new_run(job: TrainingJob, recipe: Recipe, survey: Survey, start: Model | Non
     return RunState(
         job,
         as_on_first_rank(plan),
-        {facts.case.name: facts.fingerprint for facts in training},
-        {facts.case.name: facts.fingerprint for facts in validation},
+        {_hashed(facts): facts.fingerprint for facts in training},
+        {_hashed(facts): facts.fingerprint for facts in validation},
         label_keys(survey),
         start.card.name if start else None,
         seen,
@@ -64,10 +66,14 @@ def label_keys(survey: Survey) -> list[str]:
 
 
 def cases_named(survey: Survey, fingerprints: dict[str, str]) -> list[CaseFacts]:
-    by_name = {facts.case.name: facts for facts in survey.cases}
+    by_name = {_hashed(facts): facts for facts in survey.cases}
     if changed := [n for n, known in fingerprints.items() if n not in by_name or by_name[n].fingerprint != known]:
-        raise MsumlpError(f"The run cannot be resumed, since cases were removed or changed: {', '.join(changed[:5])}.")
+        raise MsumlpError(f"The run cannot be resumed: {len(changed)} of its cases were removed or changed.")
     return [by_name[name] for name in fingerprints]
+
+
+def _hashed(facts: CaseFacts) -> str:
+    return hashlib.sha256(os.fsencode(facts.case.name)).hexdigest()[:16]
 
 
 def _labels(survey: Survey, recipe: Recipe, names: dict[str, str], start: ModelCard | None) -> list[Label]:
@@ -89,4 +95,10 @@ def _with_declarations_of(card: ModelCard, start: ModelCard) -> ModelCard:
     if card.labels != start.labels or card.input.spacing != start.input.spacing:
         return card
     expects = replace(card.expects, roi_mm=card.expects.roi_mm or start.expects.roi_mm)
-    return replace(card, expects=expects, cycle=card.cycle or start.cycle, cleanup=card.cleanup or start.cleanup)
+    return replace(
+        card,
+        expects=expects,
+        cycle=card.cycle or start.cycle,
+        clicks=start.clicks,
+        cleanup=card.cleanup or start.cleanup,
+    )

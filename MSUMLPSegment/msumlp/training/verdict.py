@@ -21,7 +21,7 @@ from msumlp.models.store import Model
 from msumlp.models.weights import load_network
 from msumlp.training.checkpoint import RunState
 from msumlp.training.hardware import compute_dtype
-from msumlp.training.job import REPORT_FOLDER, TrainingMonitor
+from msumlp.training.job import TrainingMonitor
 from msumlp.training.transfer import matching_classes
 
 SECONDS_TO_WRITE = 3.0
@@ -78,7 +78,8 @@ class Judge:
             return card
         result = self._evaluate(card, network, self.cases, {n: n for n in range(1, len(card.labels) + 1)})
         result = replace(result, caveats=[*result.caveats, *caveats])
-        write_report(Path(self.state.job.output) / REPORT_FOLDER, result)
+        if self.state.job.report:
+            write_report(Path(self.state.job.report), result)
         self.monitor.say([*result.describe(), *self._comparison(result)])
         return replace(card, scores=result.scores(), doubt_temperature=result.doubt_temperature)
 

@@ -26,6 +26,7 @@ class Plane:
     path: Path
     header: pydicom.Dataset
     index: int  # among the file's frames
+    placed_at: Grid | None = None  # where Slicer has it, if that is not where the header says
 
     def get(self, keyword: str, group: str | None = None) -> Any:
         """A value of this frame, of all the file's frames, or of the file."""

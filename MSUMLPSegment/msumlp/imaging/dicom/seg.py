@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import highdicom
@@ -11,7 +12,9 @@ from pydicom.sr.codedict import codes
 
 from msumlp import __version__
 from msumlp.errors import MsumlpError
-from msumlp.imaging.dicom.planes import Plane
+from msumlp.imaging.dicom.planes import Plane, read_planes
+from msumlp.imaging.dicom.series import arrange
+from msumlp.imaging.grid import Grid
 from msumlp.imaging.image import Segment
 from msumlp.imaging.resample import resample_labels
 from msumlp.labels import Code, Label
@@ -46,7 +49,7 @@ def write_dicom_seg(
     for place, plane in enumerate(planes):
         for number, segment in enumerate(segments):
             pixels[plane.index if multiframe else place, :, :, number] = resample_labels(
-                segment.mask, segment.grid, plane.grid
+                segment.mask, segment.grid, plane.placed_at or plane.grid
             )[0]
     try:
         with warnings.catch_warnings():
@@ -71,6 +74,30 @@ def write_dicom_seg(
             ).save_as(path)
     except (ValueError, AttributeError) as error:
         raise MsumlpError(f"These DICOM images cannot be the source of a DICOM SEG: {error}") from error
+
+
+def source_planes(grid: Grid, files: list[Path]) -> list[Plane]:
+    """The planes of the `files` that Slicer loaded as a volume on `grid`.
+
+    Slicer keeps an irregular or moved series slice for slice on a grid that is not the planes' own. Then the order of
+    the slices says where each belongs.
+    """
+    frames = arrange(read_planes(files))[0] if files else []
+    if len(frames) != 1:
+        raise MsumlpError("DICOM SEG needs a volume that was loaded from one DICOM series with one image per position.")
+    planes = frames[0]
+    places = grid.to_index(np.array([plane.grid.corners.mean(0) for plane in planes]))
+    whole = grid.shape == (len(planes), *planes[0].shape)
+    if (
+        not whole
+        or np.allclose(np.sort(places[:, 0]), np.arange(len(planes)), atol=0.1)
+        and np.allclose(places[:, 1:], (np.array(planes[0].shape) - 1) / 2, atol=0.1)
+    ):
+        return planes
+    return [
+        replace(plane, placed_at=grid.cropped((slice(k, k + 1), *map(slice, (0, 0), plane.shape))))
+        for k, plane in enumerate(planes)
+    ]
 
 
 def _complete(sources: list[highdicom.base.Dataset]) -> None:

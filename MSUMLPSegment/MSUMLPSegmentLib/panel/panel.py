@@ -1,0 +1,97 @@
+"""The whole panel: its sections, and what it does when the scene changes under it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+
+from MSUMLPSegmentLib.panel import widgets
+from MSUMLPSegmentLib.panel.bench import Bench
+from MSUMLPSegmentLib.panel.cases import Cases
+from MSUMLPSegmentLib.panel.correct import CorrectSection
+from MSUMLPSegmentLib.panel.dataset import DatasetSection
+from MSUMLPSegmentLib.panel.folder import FolderSection
+from MSUMLPSegmentLib.panel.measure import MeasureSection
+from MSUMLPSegmentLib.panel.segment import SegmentSection
+from MSUMLPSegmentLib.panel.settings import SettingsSection
+from MSUMLPSegmentLib.panel.train import TrainSection
+from MSUMLPSegmentLib.scene import choices
+
+
+class Panel:
+    def __init__(self, layout: Any, parameter_node: Callable[[], Any]) -> None:
+        bench = self.bench = Bench(parameter_node)
+        self.cases = Cases(bench)
+        self.segment = SegmentSection(bench, _("Segment"), collapsed=False)
+        self.correct = CorrectSection(bench, _("Correct"))
+        self.measure = MeasureSection(bench, _("Measure and export"), collapsed=False)
+        self.folder = FolderSection(bench, _("Folder of scans"), self.cases)
+        self.dataset = DatasetSection(bench, _("Dataset"), self.cases)
+        self.train = TrainSection(bench, _("Train"), self.dataset)
+        self.settings = SettingsSection(bench, _("Settings"))
+        self.sections = [self.segment, self.correct, self.measure, self.folder, self.dataset, self.train, self.settings]
+        for section in self.sections:
+            layout.addWidget(section.box)
+        layout.addStretch(1)
+        notice = widgets.text_label(_("Research software, not a medical device."))
+        notice.enabled = False
+        layout.addWidget(notice)
+        # A node is announced before it has its voxels, so the panel looks a moment later.
+        self._later = widgets.timer(0, self._scene_changed)
+        scene = slicer.mrmlScene
+        self._scene_observers = [
+            scene.AddObserver(scene.StartCloseEvent, lambda *_: self._scene_closing()),
+            *(
+                scene.AddObserver(event, lambda *_: self._later.start())
+                for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent)
+            ),
+        ]
+        self._parameters: tuple[Any, int] | None = None
+        self._closed = False
+        self._scene_changed()
+        self.enter()  # after a reload, Slicer does not call it
+
+    def enter(self) -> None:
+        self.bench.active = True
+        self.bench.reload_models()
+        self.bench.wake()
+
+    def exit(self) -> None:
+        self.bench.active = False
+        self.bench.changed()
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self._later.stop()
+        for observer in self._scene_observers:
+            slicer.mrmlScene.RemoveObserver(observer)
+        self._observe(None)
+        self.bench.close()
+        for section in self.sections:
+            section.let_go()
+        self.correct.close()
+
+    def _observe(self, node: Any) -> None:
+        if self._parameters:
+            self._parameters[0].RemoveObserver(self._parameters[1])
+        self._parameters = (node, node.AddObserver("ModifiedEvent", lambda *_: self.bench.changed())) if node else None
+
+    def _scene_closing(self) -> None:
+        if self.bench.jobs.current and self.bench.jobs.current.status is self.segment.status:
+            self.bench.jobs.cancel()
+        self.cases.forget()
+        for section in self.sections:
+            section.let_go()
+
+    def _scene_changed(self) -> None:
+        if slicer.mrmlScene.IsBatchProcessing():
+            return
+        self._observe(self.bench.choices.node)
+        if not self.bench.volume:
+            volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+            if scans := [v for v in volumes if not v.GetHideFromEditors() and not v.IsA("vtkMRMLLabelMapVolumeNode")]:
+                self.bench.choices.set_node(choices.input_role(0), scans[-1])
+        self.bench.changed()

@@ -1,0 +1,50 @@
+"""The worker's answers about datasets."""
+
+from pathlib import Path
+
+import numpy as np
+
+from msumlp.datasets import editing
+from msumlp.datasets.cases import read_case
+from msumlp.datasets.survey import survey
+from msumlp.imaging.image import Segment
+from msumlp.imaging.masks import read_segments
+from msumlp.imaging.segment_algebra import combined
+from msumlp.worker import messages
+from msumlp.worker.correcting import opened
+from msumlp.worker.session import Session
+
+
+def check(session: Session, request: messages.CheckDataset) -> messages.DatasetChecked:
+    checked = survey(Path(request.folder), session.progress, request.ignore_unlabelled_slices)
+    names = {key: checked.labels[n - 1].name for key, n in checked.classes.items() if n <= len(checked.labels)}
+    cases = {case.name: "" for case in checked.dataset.cases}
+    cases |= {
+        facts.case.name: ", ".join(names.get(key, str(key)) for key in facts.structures) for facts in checked.cases
+    }
+    return messages.DatasetChecked(cases, sorted(checked.unnamed), checked.findings)
+
+
+def save(session: Session, request: messages.SaveCase) -> messages.Done:
+    channels, segments = (
+        list(map(session.exchange.take_image, request.channels)),
+        session.exchange.take_segments(request.segments),
+    )
+    if request.reopened:
+        editing.replace_labels(Path(request.dataset), request.name, segments)
+        return messages.Done(request.name)
+    return messages.Done(editing.add_case(Path(request.dataset), request.name, channels, segments, request.patient))
+
+
+def reopen(session: Session, request: messages.OpenCase) -> messages.CaseOpened:
+    case = editing.find_case(Path(request.dataset), request.name)
+    image, labels = read_case(case)[0], editing.declared_labels(Path(request.dataset))
+    by_name: dict[str, Segment] = {}
+    for segment in (segment for path in case.labels for segment in read_segments(path, image.grid, labels)):
+        known = by_name.get(segment.label.name)
+        by_name[segment.label.name] = combined(known, segment, np.logical_or) if known else segment
+    return opened(session, image, list(by_name.values()), [])
+
+
+def remove(session: Session, request: messages.RemoveCase) -> messages.Done:
+    return messages.Done(str(editing.remove_case(Path(request.dataset), request.name)))
