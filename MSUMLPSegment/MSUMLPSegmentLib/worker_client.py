@@ -47,12 +47,12 @@ class WorkerClient:
         self._listeners[number] = listener
         process = self.process or self._start(folder, with_packages)
         if process is self.process:  # on Windows, a failure to start is signalled at once
-            process.write(qt.QByteArray(messages.encode(number, request)))
+            process.write(messages.encode(number, request))
         return number
 
     def cancel(self, number: int) -> None:
         if number in self._listeners:
-            self.process.write(qt.QByteArray(messages.encode(number, messages.Cancel())))
+            self.process.write(messages.encode(number, messages.Cancel()))
 
     def clear_exchange(self) -> None:
         if self._exchange:
@@ -86,7 +86,9 @@ class WorkerClient:
         process.connect("readyReadStandardOutput()", lambda: self._read(process))
         process.connect("readyReadStandardError()", lambda: self._read_log(process))
         process.connect("finished(int,QProcess::ExitStatus)", lambda: self._ended(process))
-        process.connect("errorOccurred(QProcess::ProcessError)", lambda: self._did_not_start(process, python.program))
+        process.connect(
+            "errorOccurred(QProcess::ProcessError)", lambda error: self._did_not_start(process, error, python.program)
+        )
         process.start(python.program, [str(SCRIPT), str(folder), *[str(python.packages)] * with_packages])
         return process
 
@@ -117,7 +119,7 @@ class WorkerClient:
         self.log.append(f"{messages.TRACE_MARK}the worker ended with code {process.exitCode()}")
         self.stop(messages.Failed(message))
 
-    def _did_not_start(self, process: Any, program: str) -> None:
-        if process is self.process and process.error() == qt.QProcess.FailedToStart:
+    def _did_not_start(self, process: Any, error: int, program: str) -> None:
+        if process is self.process and error == qt.QProcess.FailedToStart:
             message = _("{program} could not be started. Check the worker's Python under Settings.")
             self.stop(messages.Failed(message.format(program=program)))

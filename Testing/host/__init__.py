@@ -21,13 +21,14 @@ def start():
     os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkEGLRenderWindow")
     import slicer
     import slicer.util
-    from PyQt5 import QtCore, QtWidgets
+    from PyQt5 import QtCore, QtGui, QtWidgets
 
     from host import pythonqt, widgets
 
     slicer.host_application = application = QtWidgets.QApplication(["host"])
     application.setOrganizationName("host")
     application.setStyle("Fusion")
+    application.setFont(QtGui.QFont("DejaVu Sans", 8))
     slicer.host_settings = tempfile.TemporaryDirectory()
     QtCore.QSettings.setDefaultFormat(QtCore.QSettings.IniFormat)
     QtCore.QSettings.setPath(QtCore.QSettings.IniFormat, QtCore.QSettings.UserScope, slicer.host_settings.name)
@@ -49,6 +50,11 @@ def _start_core(slicer, application):
     logic = slicer.vtkSlicerApplicationLogic()
     logic.SetMRMLScene(scene)
     slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
+    cache, files = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
+    cache.SetRemoteCacheDirectory(os.path.join(slicer.host_settings.name, "cache"))  # where an .mrb is unpacked
+    files.SetCacheManager(cache)
+    scene.SetCacheManager(cache)
+    scene.SetDataIOManager(files)
     slicer.modules = types.SimpleNamespace()
     for name, kind in {
         "Colors": slicer.vtkSlicerColorLogic,

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ import host
 from host import pythonqt
 
 slicer = host.start()
+_closed = []  # Slicer deletes widgets from its event loop, never from Python's garbage collector
 
 
 class Driver:
@@ -25,9 +27,8 @@ class Driver:
         self.module = MSUMLPSegment.MSUMLPSegmentWidget(self.window)
         self.module.setup()
         self.module.enter()
-        slicer.modules.msumlpsegment = type(
-            "Module", (), {"widgetRepresentation": lambda: type("Holder", (), {"self": lambda: self.module})}
-        )
+        entry = SimpleNamespace(widgetRepresentation=lambda: SimpleNamespace(self=lambda: self.module))
+        slicer.app.moduleManager = lambda: SimpleNamespace(module={"MSUMLPSegment": entry}.get)
         self.panel, self.bench = self.module.panel, self.module.panel.bench
         self.window.resize(440, 200)
         self.window.show()
@@ -35,6 +36,10 @@ class Driver:
     def close(self):
         self.module.exit()
         self.module.cleanup()
+        for picker in self.panel.segment.pickers.values():
+            picker.setMRMLScene(None)  # a real one does this as it is destroyed
+        self.window.hide()
+        _closed.append(self)
         sys.excepthook = self._hook
         self.raise_errors()
 
@@ -42,8 +47,9 @@ class Driver:
         if self.errors:
             raise self.errors.pop()
         assert not pythonqt.misspelt
+        assert not [text for s in self.panel.sections if (text := s.status.message.text).startswith("Unexpected")]
 
-    def until(self, condition, seconds=180):
+    def until(self, condition, seconds=45):
         deadline = time.monotonic() + seconds
         while True:
             slicer.app.processEvents()
@@ -75,7 +81,7 @@ class Driver:
 
     def pick(self, role, node):
         slicer.app.processEvents()
-        pythonqt.unwrap(self.panel.segment.pickers[role]).host_choose(node)
+        self.panel.segment.pickers[role].setCurrentNode(node)
 
     def load(self, path):
         return slicer.modules.volumes.logic().AddArchetypeVolume(str(path), path.name.split(".")[0], 0)

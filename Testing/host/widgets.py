@@ -117,11 +117,7 @@ class NodeComboBox(QtWidgets.QWidget):
 
     def setCurrentNode(self, node):
         self._combo.setCurrentIndex(self._nodes.index(node) if node in self._nodes else 0)
-
-    def host_choose(self, node):
-        """As the user does, from the list."""
-        self.setCurrentNode(node)
-        self.nodeActivated.emit(node)
+        self.nodeActivated.emit(self.currentNode())  # the real one presses Enter in its own list
 
 
 class SegmentEditorWidget(QtWidgets.QWidget):
@@ -159,7 +155,7 @@ class SegmentEditorWidget(QtWidgets.QWidget):
         assert self._node, "The editor needs its parameter node first."
         self._logic.SetSegmentationNode(node)
         if node and node.GetSegmentation().GetNumberOfSegments():
-            self._logic.SelectFirstSegment()
+            self._logic.SelectFirstSegment(False)
 
     def setSourceVolumeNode(self, node):
         assert node is None or self.segmentationNode(), "The editor needs a segmentation before a source volume."
@@ -177,8 +173,10 @@ class SegmentEditorWidget(QtWidgets.QWidget):
     def saveStateForUndo(self):
         self._logic.SaveStateForUndo()
 
-    def clearUndoState(self):
-        self._logic.ClearUndoState()
+    undoEnabled = pyqtProperty(bool, lambda self: True, lambda self, enabled: self._logic.ClearUndoState())
+
+    def sourceVolumeNode(self):
+        return self._logic.GetSourceVolumeNode()
 
     def undo(self):
         self._logic.Undo()

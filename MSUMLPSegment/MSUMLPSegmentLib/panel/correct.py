@@ -108,7 +108,7 @@ class CorrectSection(Section):
 
     def _forget_history(self) -> None:
         if self.editor:
-            self.editor.widget.clearUndoState()
+            self.editor.forget_history()
 
     def _toggle(self, including: bool) -> None:
         if self.clicks.node and self.clicks.including == including:

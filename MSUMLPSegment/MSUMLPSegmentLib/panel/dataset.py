@@ -24,8 +24,8 @@ class DatasetSection(Section):
         self.names: list[str] = []
         self._unnamed: list[int] = []
         self._stale = True
-        self._settled = widgets.timer(700, self._went_stale)  # a path is typed letter by letter
-        self.picker = widgets.path_picker(DATASET_SETTING, on_change=lambda: self._settled.start())
+        self._checked_folder = ""
+        self.picker = widgets.path_picker(DATASET_SETTING, on_change=self.after_typing(self._folder_changed))
         self.sparse = qt.QCheckBox(_("Ignore unlabelled slices"))
         self.sparse.toolTip = _("For scans where only some slices are labelled.")
         self.table = widgets.table([_("Case"), _("Labels"), _("Check")])
@@ -62,6 +62,10 @@ class DatasetSection(Section):
             ):
                 self._check()
 
+    def _folder_changed(self) -> None:
+        if self.picker.currentPath != self._checked_folder:
+            self._went_stale()
+
     def _went_stale(self) -> None:
         self._stale = True
         self._clear()
@@ -73,8 +77,7 @@ class DatasetSection(Section):
 
     def _check(self) -> None:
         request = messages.CheckDataset(str(self.folder), self.sparse.checked)
-        self._stale = False
-        self._settled.stop()
+        self._stale, self._checked_folder = False, self.picker.currentPath
         self.bench.jobs.run(Job(self.status, lambda: request, self._checked))
 
     def _checked(self, answer: messages.DatasetChecked) -> None:
@@ -103,7 +106,7 @@ class DatasetSection(Section):
             self.status.tell(item.text())
 
     def _chosen_case(self) -> str:
-        if not 0 <= self.table.currentRow() < len(self.names):
+        if self.picker.currentPath != self._checked_folder or not 0 <= self.table.currentRow() < len(self.names):
             raise MsumlpError(_("Choose a case in the table first."))
         return self.names[self.table.currentRow()]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import slicer
 
-from MSUMLPSegmentLib.scene import edits, sequences
+from MSUMLPSegmentLib.scene import edits, segments, sequences
 
 SINGLETON_TAG = "MSUMLPSegment"
 EFFECTS = ["Paint", "Erase", "Draw", "Scissors", "Smoothing", "Islands"]
@@ -20,7 +20,6 @@ class Editor:
         self.widget.unorderedEffectsVisible = False
         self.widget.setEffectNameOrder(EFFECTS)
         self.node: Any = None
-        self._bound: tuple[Any, ...] = (None, None)
         self._browser: tuple[Any, int] | None = None
         self._frame = -1
 
@@ -35,12 +34,16 @@ class Editor:
             self.widget.setMRMLSegmentEditorNode(node)  # before the scene, as the widget asks
             self.widget.setMRMLScene(slicer.mrmlScene)
             self.widget.installKeyboardShortcuts()
-        if (segmentation, volume) != self._bound:
-            self._bound = (segmentation, volume)
-            if segmentation:
-                edits.watch(segmentation)
+        # The widget's hidden pickers choose nodes of their own, so it is asked what it has now.
+        if self.widget.segmentationNode() is not segmentation:
             self.widget.setSegmentationNode(segmentation)
-            self.widget.setSourceVolumeNode(volume if segmentation else None)
+        if segmentation:
+            edits.watch(segmentation)
+            if self.widget.sourceVolumeNode() is not volume:
+                self.widget.setSourceVolumeNode(volume)
+            if (ids := segments.ids_of(segmentation)) and self.widget.currentSegmentID() not in ids:
+                self.widget.setCurrentSegmentID(ids[0])
+        self.widget.visible = bool(segmentation)
         self._follow(sequences.frames_of(segmentation) if segmentation else None)
 
     def release(self) -> None:
@@ -48,7 +51,7 @@ class Editor:
             self.widget.setActiveEffect(None)
             self.widget.uninstallKeyboardShortcuts()
             self.widget.removeViewObservations()
-            self.node, self._bound = None, (None, None)
+            self.node = None
 
     def _follow(self, frames: sequences.Frames | None) -> None:
         if self._browser and not (frames and frames.browser is self._browser[0]):
@@ -62,7 +65,10 @@ class Editor:
         """An undo would write the previous frame's segments into this one."""
         if browser.GetSelectedItemNumber() != self._frame:
             self._frame = browser.GetSelectedItemNumber()
-            self.widget.clearUndoState()
+            self.forget_history()
+
+    def forget_history(self) -> None:
+        self.widget.undoEnabled = True  # setting it is the widget's only way to clear its history
 
     def close(self) -> None:
         self.release()

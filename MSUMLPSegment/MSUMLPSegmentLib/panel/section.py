@@ -10,8 +10,11 @@ import slicer
 from slicer.i18n import tr as _
 
 from msumlp.errors import MsumlpError
+from MSUMLPSegmentLib.panel import widgets
 from MSUMLPSegmentLib.panel.bench import Bench
 from MSUMLPSegmentLib.panel.status import Status
+
+TYPING_PAUSE_MS = 800
 
 
 class Section:
@@ -34,6 +37,11 @@ class Section:
 
     def let_go(self) -> None:
         """Drop every hold on the scene and the views: the scene is closing, or the module is left."""
+
+    def after_typing(self, action: Callable[[], None]) -> Callable[[], None]:
+        """Returns what to call at each letter; `action` runs once the user has paused."""
+        clock = widgets.timer(TYPING_PAUSE_MS, lambda: self.status.attempt(action) if self.bench.listeners else None)
+        return lambda: clock.start()
 
     @property
     def shown(self) -> bool:

@@ -79,7 +79,10 @@ class SegmentSection(Section):
             label.visible = self.pickers[choices.input_role(channel)].visible = channel < len(names)
             label.text = names[channel] if 1 < len(names) > channel else _("Input")
         for role, picker in self.pickers.items():
-            picker.setCurrentNode(bench.choices.node_in(role))
+            if picker.currentNode() is not (node := bench.choices.node_in(role)):
+                picker.blockSignals(True)  # it would signal this as the user's pick
+                picker.setCurrentNode(node)
+                picker.blockSignals(False)
         missing = {} if model else {name: _("{name} (not on this computer)").format(name=name)}
         widgets.set_items(self.model, {each: each for each in bench.models} | missing, name)
         self.card.text = card_html(model.card, self._full_card) if model else ""

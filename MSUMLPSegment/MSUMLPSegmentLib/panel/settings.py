@@ -26,8 +26,7 @@ class SettingsSection(Section):
             self.button(_("Export zip…"), self._export),
             self.button(_("Remove"), self._offer_removal),
         )
-        self._settled = widgets.timer(1000, self._restart)  # a path is typed letter by letter
-        self.python = widgets.path_picker(PYTHON_SETTING, folders=False, on_change=lambda: self._settled.start())
+        self.python = widgets.path_picker(PYTHON_SETTING, folders=False, on_change=self.after_typing(self._restart))
         self.python.toolTip = _("Leave empty for Slicer's own. Native Python on Apple silicon gives you the GPU.")
         self.wheels = widgets.path_picker(WHEELS_SETTING)
         self.wheels.toolTip = _("A folder of wheels to install from, on a computer with no network.")

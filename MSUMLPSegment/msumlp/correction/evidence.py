@@ -38,7 +38,6 @@ class Evidence:
         corner = np.clip(self.grid.to_index(point) - (size - 1) / 2, 0, self.grid.shape - size).round().astype(int)
         if self._kept is None or (np.abs(corner - self._kept[0]) > size / 4).any():
             box = tuple(map(slice, corner.tolist(), (corner + size).tolist()))
-            slabs = self.segmenter.window(self.options).slabs(self._prepared[(slice(None), *box)], lambda done: None)
-            logits = np.concatenate([self.segmenter.runtime.fetch(slab).copy() for slab in slabs], 1)
+            logits = self.segmenter.window(self.options).logits(self._prepared[(slice(None), *box)], lambda done: None)
             self._kept = corner, logits, self.grid.cropped(box)
         return self._kept[1:]

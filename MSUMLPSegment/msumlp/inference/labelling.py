@@ -23,7 +23,7 @@ class Labeller:
     """
 
     def __init__(self, layout: Layout, runtime: Runtime, with_closeness: bool) -> None:
-        self.runtime = runtime
+        self.runtime, self.grid = runtime, layout.upright
         self.classes = np.zeros(layout.upright.shape, np.uint8)
         self.closeness = np.zeros(layout.upright.shape, np.uint8) if with_closeness else None
         positions = axis_positions(layout.upright, layout.network)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from msumlp.errors import MsumlpError
-from msumlp.imaging.grid import PATIENT_AXES, Grid, covering_grid
+from msumlp.imaging.grid import PATIENT_AXES, Box, Grid, covering_grid
 from msumlp.imaging.image import Image
 from msumlp.imaging.resample import resample_image
 from msumlp.models.card import InputSpec, ModelCard, Orientation
@@ -20,6 +20,11 @@ SLICE_TOLERANCE = 2.2
 class Layout:
     upright: Grid  # unsheared, in the model's axis order, at the scan's own resolution
     network: Grid  # the same field of view at the model's spacing
+
+    def cropped(self, box: Box) -> "Layout":
+        """To a box of the network's grid."""
+        network = self.network.cropped(box)
+        return Layout(self.upright.cropped(self.upright.box_around(network.corners) or box), network)
 
 
 def lay_out(image: Image, card: ModelCard, roi: Grid | None = None) -> Layout:

@@ -12,6 +12,7 @@ from msumlp.imaging.grid import Grid, bounding_box, transform
 from msumlp.imaging.image import Image, LabelMap, label_dtype
 from msumlp.imaging.resample import resample_labels
 from msumlp.inference.cleanup import clean_up
+from msumlp.inference.focus import focus
 from msumlp.inference.labelling import Labeller, doubt_table
 from msumlp.inference.layout import Layout, lay_out
 from msumlp.inference.prepare import check_channels, prepare
@@ -29,7 +30,7 @@ class Options:
     mirror: bool = False  # average over the mirrorings that the model was trained with
     force: bool = False
     doubt: bool = False
-    skip_empty_tiles: bool = True
+    shortcuts: bool = True  # False runs every tile, as a check on the shortcuts
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,25 +77,29 @@ class Segmenter:
         if (table != np.arange(len(table))).any():
             values = table[values]
         if options.roi:
-            _clear_outside(values, layout.upright, options.roi)
+            _clear_outside(values, labeller.grid, options.roi)
         clean_up(values, self.card.cleanup)
-        values = resample_labels(values, layout.upright, image.grid, smooth=True)
+        values = resample_labels(values, labeller.grid, image.grid, smooth=True)
         closeness = labeller.closeness
         if closeness is not None:
-            closeness = resample_labels(closeness, layout.upright, image.grid)
+            closeness = resample_labels(closeness, labeller.grid, image.grid)
         return Prediction(LabelMap(values, image.grid, self.card.labels), closeness, self.card.doubt_temperature)
 
     def window(self, options: Options) -> SlidingWindow:
         card, mirror_axes = self.card, self.card.mirror_axes if options.mirror else []
-        return SlidingWindow(
-            self.runtime, card.network.patch, len(card.labels) + 1, mirror_axes, options.skip_empty_tiles
-        )
+        return SlidingWindow(self.runtime, card.network.patch, len(card.labels) + 1, mirror_axes, options.shortcuts)
 
     def _label(self, array: np.ndarray, layout: Layout, options: Options, progress: Progress) -> Labeller:
+        def report(done: float) -> None:
+            progress("Segmenting", 0.96 * done)
+
+        compact_ml = self.card.expects.compact_ml if options.shortcuts else None
         while True:
             try:
-                labeller = Labeller(layout, self.runtime, options.doubt)
-                labeller.consume(self.window(options).slabs(array, lambda done: progress("Segmenting", 0.96 * done)))
+                window = self.window(options)
+                found = focus(window, array, layout.network, compact_ml, report) if compact_ml else None
+                labeller = Labeller(layout.cropped(found[0]) if found else layout, self.runtime, options.doubt)
+                labeller.consume([self.runtime.put(found[1])] if found else window.slabs(array, report))
                 return labeller
             except RuntimeError as error:
                 if not self.runtime.step_down(error):

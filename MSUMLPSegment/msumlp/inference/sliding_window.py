@@ -46,6 +46,10 @@ class SlidingWindow:
         self.mirrors = [flip for n in range(1, len(axes) + 1) for flip in itertools.combinations(axes, n)]
         self.weights = runtime.put(gaussian(patch))
 
+    def logits(self, image: np.ndarray, on_progress: Callable[[float], None]) -> np.ndarray:
+        """All at once, for a region that is known to be small."""
+        return np.concatenate([self.runtime.fetch(slab).copy() for slab in self.slabs(image, on_progress)], 1)
+
     def slabs(self, image: np.ndarray, on_progress: Callable[[float], None]) -> Iterator[Any]:
         """Finished (classes, slices, rows, columns) logits, from the first slice to the last."""
         missing = [max(tile - length, 0) for tile, length in zip(self.patch, image.shape[1:], strict=True)]

@@ -73,6 +73,7 @@ class ExpectedScan:
     smallest_mm: Triple | None = None
     largest_mm: Triple | None = None
     roi_mm: Triple | None = None  # along R, A and S; set by a model that knows crops only
+    compact_ml: float | None = None  # the smallest anatomy seen; set where that is one piece and fits in a patch
 
 
 @dataclass(frozen=True)

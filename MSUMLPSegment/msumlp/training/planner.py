@@ -9,7 +9,7 @@ from msumlp.datasets.facts import CaseFacts
 from msumlp.datasets.survey import Survey
 from msumlp.errors import MsumlpError
 from msumlp.labels import Label
-from msumlp.models.card import About, Channel, ExpectedScan, InputSpec, ModelCard, NetworkSpec, Window
+from msumlp.models.card import About, Channel, Cleanup, ExpectedScan, InputSpec, ModelCard, NetworkSpec, Window
 from msumlp.networks.registry import network_kind
 from msumlp.records import from_json
 from msumlp.training import label_rules
@@ -101,6 +101,7 @@ def make_plan(
         )
     except ValueError as error:
         raise MsumlpError(f"The plan is not possible: {error}.") from error
+    card = replace(card, expects=replace(card.expects, compact_ml=_compact_ml(card, cases, geometry)))
     augmentation = _augmentation(card, flat, len(cases), capacity.run)
     regimen = asdict(Regimen(size.batch * capacity.ranks, augmentation)) | (
         {"learning_rate": FINE_TUNING_RATE} if start else {}
@@ -179,6 +180,18 @@ def _expected_scan(
         return ExpectedScan(modality)
     extents = np.array([facts.uprights[view].extent for facts in cases])
     return ExpectedScan(modality, triple(extents.min(0)), triple(extents.max(0)), recipe.roi_mm)
+
+
+def _compact_ml(card: ModelCard, cases: list[CaseFacts], geometry: Geometry) -> float | None:
+    """Set if every case is one piece with all labels, which a patch can hold though it cannot hold the scan."""
+    if card.input.in_pixels or not card.input.spacing or card.network.patch[0] == 1:
+        return None
+    patch_mm = np.multiply(card.network.patch, card.input.spacing)[1:]
+    fits = (geometry.anatomy[1:] < 0.85 * patch_mm).all() and (geometry.extent[1:] > 1.3 * patch_mm).any()
+    one_piece = Cleanup([label.value for label in card.labels], 1) in card.cleanup
+    if not (fits and one_piece and all(len(facts.structures) == len(card.labels) for facts in cases)):
+        return None
+    return round(min(f.foreground.voxels * f.grid.voxel_size for f in cases if f.foreground) / 1000, 1)
 
 
 def _about(survey: Survey, labels: list[Label], start: ModelCard | None) -> About:

@@ -13,6 +13,7 @@ import numpy as np
 from msumlp.models.card import Triple
 
 WANTED_STEPS = 3000
+LARGEST_PATCH = 128**3
 THICK_RATIO = 2.5
 MAX_COARSENING = 2.5
 # (width, cost per voxel against the smallest, further options), from small to the papers' size
@@ -74,12 +75,12 @@ def size_ms_umlp(
     per_step = float(np.clip(budget / WANTED_STEPS, 60_000, memory))
     wanted = np.minimum(geometry.extent, np.maximum(1.35 * geometry.anatomy, 96 * geometry.spacing.min()))
     steps = np.array(spacing) if spacing else geometry.spacing
-    needed = 2 * min(math.prod(patch or wanted / steps), 128**3)
+    needed = 2 * min(math.prod(patch or wanted / steps), LARGEST_PATCH)
     base, cost, options = next((s for s in MS_UMLP_SIZES[::-1] if needed * s[1] <= per_step), MS_UMLP_SIZES[0])
-    affordable = min(per_step / cost, 128**3)
+    affordable = min(per_step / cost, LARGEST_PATCH)
     if spacing is None:
-        finest = steps.min()
-        while math.prod(wanted / steps) > 1.5 * affordable and steps.min() < MAX_COARSENING * finest:
+        coarsest = steps.min() * (MAX_COARSENING if affordable < LARGEST_PATCH else 1.5)
+        while math.prod(wanted / steps) > 1.5 * affordable and steps.min() < coarsest:
             steps = np.maximum(steps, 1.04 * steps.min())
     lengths = np.array(patch, float) if patch else np.maximum(wanted / steps, 1)
     while not patch and math.prod(lengths) > 1.15 * affordable:

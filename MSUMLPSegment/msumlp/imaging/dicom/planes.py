@@ -1,6 +1,7 @@
 """DICOM files as single image planes, each with its own place in the patient."""
 
 import warnings
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,9 +101,8 @@ def read_planes(paths: Iterable[Path]) -> list[Plane]:
         refuse_absurd_size([header.Rows, header.Columns, frames], path)
         if frames > MAX_FILES:
             raise MsumlpError(f"{path} claims {frames:,} frames; the limit is {MAX_FILES:,}.")
-        identity = str(
-            [header.get("SOPInstanceUID") or path, header.get("ImagePositionPatient"), header.get("InstanceNumber")]
-        )
+        uid = header.get("SOPInstanceUID") or zlib.crc32(path.read_bytes())  # anonymisers blank it, or repeat it
+        identity = str([uid, header.get("ImagePositionPatient"), header.get("InstanceNumber")])
         if identity not in seen:
             seen.add(identity)
             planes += [Plane(path, header, index) for index in range(frames)]

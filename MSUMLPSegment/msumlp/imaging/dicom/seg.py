@@ -8,17 +8,19 @@ from pathlib import Path
 
 import highdicom
 import numpy as np
+from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
 from msumlp import __version__
 from msumlp.errors import MsumlpError
 from msumlp.imaging.dicom.planes import Plane, read_planes
-from msumlp.imaging.dicom.series import arrange
+from msumlp.imaging.dicom.series import arrange, stack_grid
 from msumlp.imaging.grid import Grid
 from msumlp.imaging.image import Segment
 from msumlp.imaging.resample import resample_labels
 from msumlp.labels import Code, Label
 
+CLASSES = {"CT": uid.CTImageStorage, "US": uid.UltrasoundImageStorage}
 # These may be empty in a source, but highdicom needs them to be there.
 MAY_BE_EMPTY = (
     "PatientID",
@@ -43,7 +45,7 @@ def write_dicom_seg(
     if len({header.get("SeriesInstanceUID") for header in headers.values()}) > 1:
         raise MsumlpError("DICOM SEG refers to one series, and this scan is stored as one series per slice.")
     sources = [copy.deepcopy(header) for header in headers.values()]
-    _complete(sources)
+    _complete(sources, round(float(stack_grid(planes)[0].spacing[0]), 4))
     count = int(sources[0].NumberOfFrames) if multiframe else len(planes)
     pixels = np.zeros((count, *planes[0].shape, len(segments)), np.uint8)
     for place, plane in enumerate(planes):
@@ -54,7 +56,7 @@ def write_dicom_seg(
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about the source's own values
-            highdicom.seg.Segmentation(
+            seg = highdicom.seg.Segmentation(
                 source_images=sources,
                 pixel_array=pixels,
                 segmentation_type="BINARY",
@@ -70,9 +72,10 @@ def write_dicom_seg(
                 software_versions=__version__,
                 device_serial_number="0",
                 series_description=_short(model or "Segmentation"),
-                specific_character_set="ISO_IR 192",
-            ).save_as(path)
-    except (ValueError, AttributeError) as error:
+            )
+            seg.SpecificCharacterSet = "ISO_IR 192"  # UTF-8, for any segment name
+            seg.save_as(path)
+    except (ValueError, AttributeError, KeyError) as error:
         raise MsumlpError(f"These DICOM images cannot be the source of a DICOM SEG: {error}") from error
 
 
@@ -100,7 +103,7 @@ def source_planes(grid: Grid, files: list[Path]) -> list[Plane]:
     ]
 
 
-def _complete(sources: list[highdicom.base.Dataset]) -> None:
+def _complete(sources: list[Dataset], thickness: float) -> None:
     """Anonymisers blank what a SEG must have."""
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"):
         stand_in = highdicom.UID()
@@ -108,6 +111,10 @@ def _complete(sources: list[highdicom.base.Dataset]) -> None:
             if not source.get(keyword) and (keyword in source or keyword != "FrameOfReferenceUID"):
                 setattr(source, keyword, stand_in)
     for source in sources:
+        source.decode()
+        if "ImagePositionPatient" in source:
+            source.SliceThickness = source.get("SliceThickness") or thickness
+        source.SOPClassUID = source.get("SOPClassUID") or CLASSES.get(source.get("Modality"), uid.MRImageStorage)
         source.SOPInstanceUID = source.get("SOPInstanceUID") or highdicom.UID()
         for keyword in MAY_BE_EMPTY:
             setattr(source, keyword, source.get(keyword) or None)

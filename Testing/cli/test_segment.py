@@ -1,0 +1,247 @@
+import csv
+import errno
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import PIL.Image
+import pydicom
+import pytest
+import samples
+import SimpleITK as sitk
+
+import msumlp
+from msumlp.imaging.read import read_scan
+from msumlp.imaging.resample import resample_labels
+
+ON = samples.grid((20, 30, 30), (2, 2, 2))
+
+
+def array_in(path):
+    return sitk.GetArrayFromImage(sitk.ReadImage(path))
+
+
+def rows_in(folder):
+    return list(csv.DictReader((folder / "volumes.csv").read_text("utf-8-sig").splitlines()))
+
+
+@pytest.fixture
+def scan(tmp_path):
+    return samples.save(tmp_path / "scans" / "scan.nii.gz", samples.ball_scan(ON)[0].array, ON)
+
+
+def test_the_command_and_python_give_the_same_labels_and_true_volumes(run, scan, bright_model, tmp_path):
+    status, out, _ = run("segment", scan, "-m", bright_model, "-o", tmp_path / "out.nrrd")
+    mask = samples.ball_scan(ON)[1]
+    assert status == 0 and f"bright: {mask.sum() * 8 / 1000:.2f} mL" in out
+    assert (array_in(tmp_path / "out.nrrd") == mask).all()
+    image = sitk.ReadImage(scan)
+    result = msumlp.segment(image, msumlp.load_model(bright_model))
+    assert (sitk.GetArrayFromImage(result) == mask).all() and result.GetOrigin() == image.GetOrigin()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"input": "nowhere.nii.gz"}, "nowhere.nii.gz does not exist"),
+        ({"-m": "hipocampus"}, "no model called 'hipocampus'"),
+        ({"--device": "cuda:7"}, "cuda:7 is not available"),
+        ({"--device": "gpu"}, "'gpu' is not a device"),
+        ({"-o": "out.jpg"}, "out.jpg has an ending"),
+        ({"-o": "out.png"}, "cannot hold a volume"),
+        ({"-o": "out.dcm"}, "needs a DICOM input"),
+        ({"-o": "scans/../scans/scan.nii.gz"}, "is an input"),
+        ({"--roi": "no.mrk.json"}, "no.mrk.json: No such file"),
+    ],
+)
+def test_a_mistake_gives_one_plain_line_and_writes_nothing(
+    run, scan, bright_model, tmp_path, monkeypatch, change, cause
+):
+    monkeypatch.chdir(tmp_path)
+    before, options = scan.read_bytes(), {"input": scan, "-m": bright_model, "-o": "out.nii.gz"} | change
+    status, _, error = run("segment", options.pop("input"), *(word for pair in options.items() for word in pair))
+    assert status == 1 and cause in error and error.count("\n") == 1
+    assert os.listdir(tmp_path) == ["scans"] and scan.read_bytes() == before
+
+
+@pytest.mark.parametrize(("code", "advice"), [(errno.ENOSPC, "Free some disk space"), (errno.EROFS, "Choose a folder")])
+def test_a_full_or_read_only_disk_keeps_the_old_result_and_leaves_no_scrap(
+    run, scan, bright_model, tmp_path, monkeypatch, code, advice
+):
+    def fail(descriptor):
+        raise OSError(code, os.strerror(code))
+
+    (old := tmp_path / "out" / "old.nii.gz").parent.mkdir()
+    old.write_text("old")
+    monkeypatch.setattr(os, "fsync", fail)
+    status, _, error = run("segment", scan, "-m", bright_model, "-o", old)
+    assert status == 1 and str(old) in error and advice in error
+    assert list(old.parent.iterdir()) == [old] and old.read_text() == "old"
+
+
+def test_a_4d_file_gives_a_result_per_frame(run, bright_model, tmp_path):
+    frames = [samples.ball_scan(ON, radius) for radius in (8, 10, 12)]
+    cine = samples.save(tmp_path / "cine.nii.gz", [image.array for image, _ in frames], ON)
+    for name in ("out.nii.gz", "out.nrrd", "out.seg.nrrd"):
+        assert run("segment", cine, "-m", bright_model, "-o", tmp_path / name)[0] == 0
+    assert (array_in(tmp_path / "out.nii.gz") == [mask for _, mask in frames]).all()
+    assert (array_in(tmp_path / "out.nrrd")[1] == array_in(tmp_path / "out_001.seg.nrrd")).all()
+
+
+def test_two_channels_come_as_two_files_or_one_4d_file(run, tmp_path):
+    model = samples.threshold_model(tmp_path / "two", channels=("T1", "T2"))
+    (image, mask), noise = samples.ball_scan(ON), samples.lumpy(ON).array
+    files = [
+        samples.save(tmp_path / name, array, ON)
+        for name, array in (("a.nrrd", noise), ("b.nii", image.array), ("ab.nii", [noise, image.array]))
+    ]
+    for inputs in (files[:2], files[2:]):
+        assert run("segment", *inputs, "-m", model, "-o", tmp_path / "out.mha")[0] == 0
+        assert (array_in(tmp_path / "out.mha") == mask).all()
+    assert "2 channels (T1, T2)" in run("segment", files[0], "-m", model, "-o", tmp_path / "out.mha")[2]
+
+
+def test_equal_pictures_give_equal_masks_in_any_mode(run, data, tmp_path):
+    grey = PIL.Image.open(data / "formats" / "benign (100).png").convert("L").resize((53, 37))
+    deep = PIL.Image.fromarray(np.asarray(grey).astype(np.uint16) * 257)
+    (folder := tmp_path / "in").mkdir()
+    for name, picture in {
+        "grey.bmp": grey,
+        "grey.png": grey,
+        "deep.png": deep,
+        "tiff.tif": deep,
+        **{f"{m}.png": grey.convert(m) for m in ("RGB", "RGBA", "P", "LA")},
+    }.items():
+        picture.save(folder / name)
+    assert run("segment", folder, "-m", "breast-ultrasound", "-o", tmp_path / "out")[0] == 0
+    masks = [np.asarray(PIL.Image.open(path)) for path in (tmp_path / "out").glob("*.png")]
+    assert len(masks) == 8 and masks[0].shape == (37, 53) and masks[0].max() == 255
+    assert all((mask == masks[0]).all() for mask in masks)
+    assert {row["unit"] for row in rows_in(tmp_path / "out")} == {"pixels"}
+    out = run("segment", folder / "grey.png", "-m", "breast-ultrasound", "-o", tmp_path / "a.png", "--pixel-mm", 0.5)[1]
+    assert f"{np.count_nonzero(masks[0]) / 4:.1f} mm²" in out
+
+
+@pytest.mark.parametrize(
+    ("path", "model", "cause"),
+    [
+        ("formats/abdomen_ct_3mm.nii.gz", "heart-mri", "it is a CT"),
+        ("formats/CTChest4.nrrd", "hippocampus-mri", "it is a CT"),
+        ("formats/benign (100).png", "heart-mri", "single slice"),
+        ("glas/train/images/train_1.jpg", "breast-ultrasound", "in colour"),
+        ("hippocampus/val/imagesTr/hippocampus_039.nii.gz", "heart-mri", "field of view"),
+        ("acdc/val/patient090/patient090_frame04.nii.gz", "breast-ultrasound", "it is a volume"),
+    ],
+)
+def test_a_scan_of_another_kind_is_flagged_before_it_runs(run, data, tmp_path, path, model, cause):
+    status, _, error = run("segment", data / path, "-m", model, "-o", tmp_path / "out.nrrd")
+    assert status == 1 and cause in error and "--force" in error and not os.listdir(tmp_path)
+
+
+def test_force_runs_a_flagged_scan(run, data, tmp_path):
+    assert (
+        run("segment", data / "formats/CTChest4.nrrd", "-m", "breast-ultrasound", "-o", tmp_path / "a.mha", "--force")[
+            0
+        ]
+        == 0
+    )
+    assert array_in(tmp_path / "a.mha").shape == array_in(data / "formats/CTChest4.nrrd").shape
+
+
+def test_a_whole_head_needs_an_roi_and_then_gives_a_hippocampus(run, tmp_path):
+    from nilearn.datasets import MNI152_FILE_PATH as HEAD
+
+    command = ("segment", HEAD, "-m", "hippocampus-mri", "-o", tmp_path / "out.nii.gz")
+    status, _, error = run(*command)
+    assert status == 1 and "--roi" in error
+    for side in (-1, 1):
+        roi = samples.markups(tmp_path / "roi.mrk.json", [], "ROI", center=[26 * side, 23, -11], size=[38, 54, 42])
+        assert run(*command, "--roi", roi)[0] == 0
+        result = read_scan(tmp_path / "out.nii.gz").frames[0]
+        anterior, posterior = (result.grid.to_world(np.argwhere(result.array[0] == value)) for value in (1, 2))
+        assert 3000 < len(anterior) + len(posterior) < 5500 and anterior[:, 1].mean() > posterior[:, 1].mean() + 10
+
+
+def test_a_dicom_series_gives_labels_on_its_grid_or_a_dicom_seg(run, bright_model, tmp_path):
+    on = samples.grid((12, 40, 24), (3, 1, 2), origin=(0, 0, 0))
+    image, mask = samples.ball_scan(on)
+    for k in range(12):
+        samples.dicom_slice(tmp_path / "series" / f"{k}", image.array[0, k], (0, 0, 3 * k))
+    samples.save_picture(tmp_path / "series" / "thumbnail.png", np.eye(4, dtype=np.uint8))
+    for name in ("out.nii.gz", "out.dcm"):
+        assert run("segment", tmp_path / "series", "-m", bright_model, "-o", tmp_path / name)[0] == 0
+    result = read_scan(tmp_path / "out.nii.gz").frames[0]
+    assert samples.dice(resample_labels(result.array[0], result.grid, on), mask) > 0.88
+    assert pydicom.dcmread(tmp_path / "out.dcm").pixel_array.sum() == result.array.sum()
+
+
+def test_a_folder_run_reports_a_bad_file_goes_on_and_resumes(run, scan, bright_model, tmp_path):
+    (scan.parent / "broken.nii.gz").write_text("no")
+    samples.save(scan.parent / "sub" / "=cmd.nrrd", samples.ball_scan(ON, 12)[0].array, ON)
+    samples.save(scan.parent / "scan_gt.nii.gz", samples.ball_scan(ON)[1], ON)
+    (scan.parent / "=1+1.nii.gz").write_bytes(scan.read_bytes())
+    command = ("segment", scan.parent, "-m", bright_model, "-o", out := tmp_path / "out")
+    status, said, error = run(*command)
+    assert status == 1 and "3 segmented" in said and "broken.nii.gz" in error
+    rows = rows_in(out)
+    assert {row["case"] for row in rows} == {"scan.nii.gz", "sub/=cmd.nrrd", "'=1+1.nii.gz", "broken.nii.gz"}
+    assert (doubts := [float(row["doubt"] or 0) for row in rows]) == sorted(doubts, reverse=True)
+    (scan.parent / "broken.nii.gz").write_bytes(scan.read_bytes())
+    status, said, _ = run(*command)
+    assert status == 0 and "1 segmented, 3 already done" in said and len(rows_in(out)) == 4
+    assert "must be a folder other than the input" in run(*command[:-1], scan.parent)[2]
+
+
+def test_a_folder_rerun_redoes_stale_results_but_never_corrected_ones(run, scan, bright_model, tmp_path):
+    other = samples.save(scan.with_name("other.nii.gz"), samples.ball_scan(ON)[0].array, ON)
+    command = ("segment", scan.parent, "-m", bright_model, "-o", out := tmp_path / "out")
+    run(*command)
+    corrected = samples.save(out / scan.name, np.ones(ON.shape, np.uint8), ON).read_bytes()
+    assert "2 already done" in run(*command)[1]
+    for path in (scan, other):
+        samples.save(path, samples.ball_scan(ON, 12)[0].array, ON)
+    assert "was edited" in run(*command)[2] and (out / scan.name).read_bytes() == corrected
+    assert (array_in(out / other.name) == samples.ball_scan(ON, 12)[1]).all()
+
+
+def test_ranks_share_a_folder(run, scan, bright_model, tmp_path, monkeypatch):
+    for name in "abc":
+        scan.with_name(f"{name}.nii.gz").write_bytes(scan.read_bytes())
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        assert "2 segmented" in run("segment", scan.parent, "-m", bright_model, "-o", tmp_path / "out")[1]
+    assert len(rows_in(tmp_path / "out")) == 4
+
+
+def test_models_devices_and_demo(run, tmp_path):
+    assert [model["name"] for model in json.loads(run("models", "--json")[1])] == [
+        "breast-ultrasound",
+        "heart-mri",
+        "hippocampus-mri",
+    ]
+    assert "non-commercial" in run("models")[1]
+    assert json.loads(run("devices", "--json")[1])[0] | {"name": "", "memory_gb": 0} == {
+        "id": "cpu",
+        "name": "",
+        "memory_gb": 0,
+        "problem": None,
+    }
+    status, said, _ = run("demo", "-o", tmp_path)
+    assert status == 0 and "phantom" in said and said.count(" mL") == 3
+    assert (
+        set(np.unique(array_in(tmp_path / "phantom.seg.nrrd"))) == {0, 1, 2, 3} and (tmp_path / "phantom.png").exists()
+    )
+
+
+def test_a_converted_model_runs_without_torch_and_without_telemetry(run, scan, bright_model, tmp_path):
+    arguments = ["segment", str(scan), "-m", str(bright_model), "-o", str(tmp_path / "out.nii.gz"), "--device", "cpu"]
+    code = f"import sys; from msumlp.cli.main import main; main({arguments}); print(*(n for n, m in sys.modules.items() if m))"
+    for _ in range(2):
+        loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
+        assert "openvino" in loaded and "openvino_telemetry" not in loaded
+        if "torch" not in loaded:
+            break
+    assert "torch" not in loaded
