@@ -91,7 +91,8 @@ def main() -> None:
     ours, brush = ((score - clicks[0]) / (1 - clicks[0]) for score in (clicks[-1], brushes.max()))
     print(f"{len(results)} cases. Dice after 0 to {CLICKS} clicks: {' '.join(f'{score:.3f}' for score in clicks)}")
     print(
-        f"Error removed: {ours:.1%}; by the best ball brush (radius {RADII[brushes.argmax()]}): {brush:.1%}; {ours / brush:.2f}x"
+        f"Error removed: {ours:.1%}; by the best ball brush "
+        f"(radius {RADII[brushes.argmax()]}): {brush:.1%}; {ours / brush:.2f}x"
     )
     print(f"The most doubtful tenth holds {10 * doubt[0] / doubt[1]:.1f}x its share of the errors")
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -21,7 +21,7 @@ from msumlp.inference.segmenter import Options, open_segmenter
 from msumlp.models.store import Model, load_model
 from msumlp.training.job import TrainingJob, TrainingMonitor
 
-Source = PathLike | sitk.Image
+Source: TypeAlias = PathLike | sitk.Image
 
 
 def segment(

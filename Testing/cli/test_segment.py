@@ -9,10 +9,10 @@ import numpy as np
 import PIL.Image
 import pydicom
 import pytest
-import samples
 import SimpleITK as sitk
 
 import msumlp
+import samples
 from msumlp.imaging.read import read_scan
 from msumlp.imaging.resample import resample_labels
 
@@ -238,7 +238,8 @@ def test_models_devices_and_demo(run, tmp_path):
 
 def test_a_converted_model_runs_without_torch_and_without_telemetry(run, scan, bright_model, tmp_path):
     arguments = ["segment", str(scan), "-m", str(bright_model), "-o", str(tmp_path / "out.nii.gz"), "--device", "cpu"]
-    code = f"import sys; from msumlp.cli.main import main; main({arguments}); print(*(n for n, m in sys.modules.items() if m))"
+    code = f"import sys; from msumlp.cli.main import main; main({arguments})"
+    code += "; print(*(name for name, module in sys.modules.items() if module))"
     for _ in range(2):
         loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
         assert "openvino" in loaded and "openvino_telemetry" not in loaded

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import samples
 import SimpleITK as sitk
 
+import samples
 from msumlp.correction.corrector import Corrector, Edits, click_network
 from msumlp.correction.doubt import doubtful_spots
 from msumlp.errors import MsumlpError

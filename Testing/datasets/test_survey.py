@@ -5,8 +5,8 @@ import numpy as np
 import PIL.Image
 import PIL.ImageFilter
 import pytest
-import samples
 
+import samples
 from msumlp.datasets.cases import IGNORED, read_reference
 from msumlp.datasets.description import read_description
 from msumlp.datasets.split import split

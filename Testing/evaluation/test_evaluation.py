@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import samples
 import torch
 
+import samples
 from msumlp.evaluation.evaluate import evaluate_dataset
 from msumlp.evaluation.metrics import SURFACE_TOLERANCE, Metrics, compare_masks
 from msumlp.evaluation.report import write_report

@@ -28,6 +28,7 @@ class Driver:
         self.module.setup()
         self.module.enter()
         entry = SimpleNamespace(widgetRepresentation=lambda: SimpleNamespace(self=lambda: self.module))
+        slicer.qSlicerScriptedLoadableModuleWidget = SimpleNamespace
         slicer.app.moduleManager = lambda: SimpleNamespace(module={"MSUMLPSegment": entry}.get)
         self.panel, self.bench = self.module.panel, self.module.panel.bench
         self.window.resize(440, 200)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pydicom
 import pytest
-import samples
 import SimpleITK as sitk
 
+import samples
 from msumlp.errors import MsumlpError
 from msumlp.imaging.dicom.planes import read_pixels
 from msumlp.imaging.image import LabelMap

@@ -4,9 +4,9 @@ import nibabel
 import numpy as np
 import PIL.Image
 import pytest
-import samples
 import SimpleITK as sitk
 
+import samples
 from msumlp.errors import MsumlpError
 from msumlp.imaging.image import LabelMap
 from msumlp.imaging.itk import grid_of

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import samples
 from scipy import ndimage
 
+import samples
 from msumlp.imaging.grid import Grid
 from msumlp.imaging.resample import resample_image, resample_labels
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-import samples
 
+import samples
 from msumlp.errors import MsumlpError
 from msumlp.imaging.image import Image, roi_grid
 from msumlp.imaging.read import read_scan, stack_channels

@@ -3,10 +3,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import samples
 import torch
 import torch.nn.functional as F
 
+import samples
 from msumlp.errors import DeviceError
 from msumlp.imaging.image import Image
 from msumlp.inference.layout import lay_out

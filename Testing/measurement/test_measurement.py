@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import samples
 from scipy.spatial.distance import pdist
 
+import samples
 from msumlp.imaging.image import Image, cropped_segment, roi_grid
 from msumlp.labels import default_label
 from msumlp.measurement.cycle import measure_cycle

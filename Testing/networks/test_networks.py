@@ -1,8 +1,8 @@
 import pytest
 import torch
+
 from literal import acc_unet as literal_acc_unet
 from literal import ms_umlp as literal_ms_umlp
-
 from msumlp.networks.acc_unet import ACCUNet
 from msumlp.networks.ms_umlp import MSUMLP, DwMSMLPBlock
 from msumlp.networks.multi_scale_mlp import MultiScaleMLP

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+
 import samples
 from host import pythonqt
 from host.driver import labels_in, slicer
 from host.scenes import linear_transform
 from host.screenshot import SliceView
-
 from MSUMLPSegmentLib.scene import views, volumes
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+
 import samples
 from host.driver import Driver, labels_in, slicer
-
 from MSUMLPSegmentLib.interpreter import interpreter
 from MSUMLPSegmentLib.scene import volumes
 

@@ -5,6 +5,7 @@ import sys
 import weakref
 
 import pytest
+
 from host import pythonqt
 from host.driver import slicer
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pydicom
 import pytest
-import samples
 import vtk
+
+import samples
 from host.driver import labels_in, slicer
 from host.scenes import add_sequence, grid_transform, linear_transform, load_dicom
-
 from msumlp.imaging.grid import Grid
 from msumlp.imaging.image import Image
 from msumlp.imaging.read import read_scan

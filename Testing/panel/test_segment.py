@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import msumlp
 import samples
 from host.driver import Driver, labels_in, slicer
 from host.scenes import add_sequence, grid_transform, linear_transform
 from host.screenshot import SliceView, screenshot
-
-import msumlp
 from msumlp.imaging.read import read_scan
 from msumlp.imaging.segment_algebra import mask_on
 from MSUMLPSegmentLib.scene import markups, segments, sequences, volumes
@@ -59,7 +59,7 @@ import sys
 class Bundled:
     def find_spec(self, name, path=None, target=None):
         top = name.partition(".")[0]
-        if top in ("torch", "safetensors", "nibabel", "openvino", "psutil", "filelock", "matplotlib", "pandas", "yaml", "pydantic"):
+        if top in "torch safetensors nibabel openvino psutil filelock matplotlib pandas yaml pydantic".split():
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Bundled())
 from host.driver import Driver
@@ -172,7 +172,7 @@ def test_a_whole_head_is_offered_an_roi_and_a_ct_an_override(driver, data):
     driver.segment(driver.load(data / "formats/CTChest4.nrrd"), "heart-mri")
     assert "it is a CT" in driver.message and status.remedy.text == "Segment anyway"
     driver.click(status.remedy)
-    assert list(segments.labels_of(driver.bench.output).values())[0].name == "right ventricle"
+    assert "right ventricle" in [label.name for label in segments.labels_of(driver.bench.output).values()]
 
 
 def test_the_self_test_really_segments_and_leaves_the_scene_as_it_was(driver, ball):

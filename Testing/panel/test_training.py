@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pytest
-import samples
-from host.driver import labels_in, slicer
 
 import msumlp
+import samples
+from host.driver import labels_in, slicer
 from msumlp.datasets.survey import survey
 from msumlp.imaging.read import read_scan
 from MSUMLPSegmentLib.scene import volumes

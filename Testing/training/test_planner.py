@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import samples
 import torch
 
+import samples
 from msumlp.datasets.cases import read_reference
 from msumlp.datasets.survey import survey
 from msumlp.errors import MsumlpError

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import samples
 import SimpleITK as sitk
 import torch
 
 import msumlp
+import samples
 from msumlp.errors import MsumlpError
 from msumlp.labels import default_label
 from msumlp.models.store import load_model
@@ -94,7 +94,8 @@ def test_stop_keeps_a_model_and_resume_ends_as_one_long_run_would(balls, recipe,
 
 
 def test_a_run_that_is_killed_at_random_moments_resumes(balls, recipe, tmp_path):
-    code = "import sys, msumlp, msumlp.training.loop as loop; loop.CHECKPOINT_SECONDS = 0; msumlp.train(*sys.argv[1:3], recipe=sys.argv[3], steps=40, resume=True)"
+    code = "import sys, msumlp, msumlp.training.loop as loop; loop.CHECKPOINT_SECONDS = 0"
+    code += "; msumlp.train(*sys.argv[1:3], recipe=sys.argv[3], steps=40, resume=True)"
     path, step = checkpoint_path(tmp_path / "m"), 0
     for delay in np.random.default_rng(0).uniform(0, 0.3, 2):
         process, stamp = (

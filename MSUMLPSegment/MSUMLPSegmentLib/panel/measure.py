@@ -81,7 +81,8 @@ class MeasureSection(Section):
         state = ""
         if volume and volume.GetImageData():
             frames = sequences.frames_of(node)
-            state = f"{node.GetID()} {results.state_of(node)} {volumes.state_of(volume)} {volumes.pixel_mm(volume)} {frames and frames.current}"
+            scan = (volumes.state_of(volume), volumes.pixel_mm(volume), frames and frames.current)
+            state = f"{node.GetID()} {results.state_of(node)} {scan}"
         if state != self._state:
             self._state, self._work = state, self.measurer.update(node, volume) if state else None
             if not state:

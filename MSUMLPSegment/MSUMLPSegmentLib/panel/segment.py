@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+import numpy as np
 import qt
 import slicer
 from slicer.i18n import tr as _
@@ -17,7 +18,8 @@ from MSUMLPSegmentLib.scene import choices, export, geometry, markups, results, 
 
 PRIMARY_STYLE = (
     "QPushButton { font-weight: bold; padding: 7px; border-radius: 4px; color: white; background: rgb(32, 112, 196); }"
-    "QPushButton:hover { background: rgb(44, 128, 216); } QPushButton:disabled { background: rgba(128, 128, 128, 110); }"
+    "QPushButton:hover { background: rgb(44, 128, 216); }"
+    "QPushButton:disabled { background: rgba(128, 128, 128, 110); }"
 )
 
 
@@ -120,7 +122,7 @@ class SegmentSection(Section):
             text = _("Segmented in {seconds:.1f} s.").format(seconds=time.monotonic() - began)
             if found:
                 grid = max(found, key=lambda segment: segment.mask.size).grid
-                views.jump_to(grid.to_world([length // 2 for length in grid.shape]))
+                views.jump_to(grid.to_world(np.array(grid.shape) // 2))
             else:
                 text = _("The model found nothing in this scan.")
             if output and not replaceable and slicer.mrmlScene.IsNodePresent(output):

@@ -21,7 +21,7 @@ class Measurer:
         """Yields after each piece of work, so that the panel stays alive. `frames` changes only at the end."""
         played, scans = sequences.frames_of(node), sequences.frames_of(volume)
         roi, pixel_mm = results.origin_of(node).roi, volumes.pixel_mm(volume) or 0
-        frames, labels, known, images = [], [], {}, {}
+        frames, labels, known, images = [], [], dict[object, Measurement](), {}
         for number, frame in enumerate(sequences.as_they_are(node)):
             scan = scans.sequence.GetDataNodeAtValue(played.index_values[number], False) if played and scans else None
             scan_state = volumes.state_of(volume, scan)

@@ -2,11 +2,12 @@
 
 import sys
 from argparse import Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from msumlp.cli.terminal import say, show_progress
 from msumlp.devices import list_devices
 from msumlp.models import store
+from msumlp.models.card import ModelCard
 from msumlp.networks.registry import NETWORKS
 from msumlp.records import to_json
 
@@ -17,10 +18,9 @@ def models(arguments: Namespace) -> None:
         print(problem, file=sys.stderr)
     if arguments.json:
         cards = [
-            asdict(m.card) | {"name": name, "folder": str(m.folder), "bundled": m.bundled} for name, m in found.items()
+            asdict(_brief(m.card)) | {"name": name, "folder": str(m.folder), "bundled": m.bundled}
+            for name, m in found.items()
         ]
-        for card in cards:
-            (card["training"] or {}).pop("fingerprints", None)
         print(to_json(cards, indent=1))
         return
     for name, model in found.items():
@@ -30,6 +30,10 @@ def models(arguments: Namespace) -> None:
             f"  Segments: {', '.join(label.name for label in card.labels)}",
             f"  {card.score_text}. Licence: {card.about.licence}",
         )
+
+
+def _brief(card: ModelCard) -> ModelCard:
+    return replace(card, training=replace(card.training, fingerprints=[])) if card.training else card
 
 
 def add(arguments: Namespace) -> None:

@@ -9,13 +9,12 @@ from msumlp.datasets.description import Description, read_description
 from msumlp.errors import MsumlpError
 from msumlp.files import visible_files
 from msumlp.imaging import formats
+from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_SUFFIX
 
 MAX_FILES = 200_000
 MAX_CASES_OF_A_PATIENT_FOLDER = 12
 _IMAGE_FOLDER = re.compile(r"(?i)(?:images?|imgs?)(tr|ts|val)?")
 _LABEL_FOLDER = re.compile(r"(?i)(?:labels?|masks?|segs?|segmentations?|annotations?|gt|ground[ _]?truth)(tr|ts|val)?")
-LABEL_SUFFIX = re.compile(r"(?i)[_\- .](gt|mask|seg|segmentation|label|labels)([_\- ]?\d+)?$")
-CHANNEL_SUFFIX = re.compile(r"_000\d$")
 _HELD_OUT = {"val", "valid", "validation", "test", "ts"}
 _PATIENT = re.compile(r"(?i)(?<![a-z])(?:patient|subject|subj|sub|pat|pt)[_\- ]?0*(\d+)")
 _VISIT = re.compile(r"(?i)[_\- ](?:(?:frame|ses|session|visit|scan|slice|phase|tp)[_\- ]?\d+|ed|es|left|right)$")

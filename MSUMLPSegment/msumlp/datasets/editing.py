@@ -1,4 +1,4 @@
-"""Adding, fixing and removing a dataset's cases. What is replaced or removed moves to a hidden folder in the dataset."""
+"""Adding, fixing and removing a dataset's cases. What is replaced or removed moves to a hidden folder in it."""
 
 import hashlib
 import itertools
@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from msumlp.datasets.description import DESCRIPTION_FILE, amend_description, read_description
-from msumlp.datasets.discover import CHANNEL_SUFFIX, Case, discover
+from msumlp.datasets.discover import Case, discover
 from msumlp.errors import MsumlpError
 from msumlp.files import replacing, safe_name
 from msumlp.imaging import formats
 from msumlp.imaging.grid import Grid
-from msumlp.imaging.segment_algebra import mask_on
 from msumlp.imaging.image import Image, Segment
 from msumlp.imaging.itk import image_to_itk, write_itk
 from msumlp.imaging.read import read_scan
 from msumlp.imaging.seg_nrrd import write_seg_nrrd
+from msumlp.imaging.segment_algebra import mask_on
 from msumlp.imaging.write import write_segments
 from msumlp.labels import Label, default_label, name_key
 
@@ -28,9 +28,9 @@ def add_case(
 ) -> str:
     """Returns the case's name, which is numbered if it was taken. `patient` is stored as a hash."""
     folder.mkdir(parents=True, exist_ok=True)
-    taken = {CHANNEL_SUFFIX.sub("", formats.stem_of(path)).lower() for path in folder.glob("*/*")}
+    taken = {formats.CHANNEL_SUFFIX.sub("", formats.stem_of(path)).lower() for path in folder.glob("*/*")}
     stem = safe_name(name).replace(".", "_")
-    stem += "-scan" * bool(CHANNEL_SUFFIX.search(stem))
+    stem += "-scan" * bool(formats.CHANNEL_SUFFIX.search(stem))
     name = next(
         n for n in itertools.chain([stem], (f"{stem}-{i}" for i in itertools.count(2))) if n.lower() not in taken
     )

@@ -97,7 +97,8 @@ def evaluate_cases(
                 prediction.closeness[close] + 256 * (found != reference)[close], minlength=512
             ).reshape(2, 256)
             picture = partial(_picture, image, prediction.label_map, reference)
-            worst = sorted([*worst, (results[-1].mean("dice") or 0, facts.case.name, picture)])[:PICTURED_CASES]
+            worst.append((results[-1].mean("dice") or 0, facts.case.name, picture))
+            worst = sorted(worst)[:PICTURED_CASES]
     calibrated = all(facts.grid.calibrated for facts in cases)
     result = Evaluation(card.name, [label.name for label in scored.values()], results, "mm" if calibrated else "pixels")
     if missed := sum(m.hd95 is None and m.dice is not None for case in results for m in case.labels.values()) * (

@@ -36,7 +36,8 @@ def write_report(folder: Path, result: Evaluation) -> Path:
     )
     write_text(
         folder / "report.html",
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(result.model)}</title><style>{STYLE}</style>'
+        f'<!doctype html><html lang="en"><meta charset="utf-8">'
+        f"<title>{escape(result.model)}</title><style>{STYLE}</style>"
         f"<h1>{escape(result.model)} on {len(result.cases)} cases</h1>"
         f"<p>Means, with 95% confidence intervals over patients.</p>{_table(header[1:], summary)}"
         + "".join(f"<p><b>{escape(caveat)}</b></p>" for caveat in result.caveats)

@@ -1,5 +1,6 @@
-"""File endings, and what each means."""
+"""File endings and name suffixes, and what each means."""
 
+import re
 from pathlib import Path
 
 SEG_NRRD = ".seg.nrrd"
@@ -8,6 +9,8 @@ ITK = (SEG_NRRD, ".seq.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
 PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 DICOM = ".dcm"
 IMAGES = (*NIFTI, *ITK, *PICTURES)
+LABEL_SUFFIX = re.compile(r"(?i)[_\- .](gt|mask|seg|segmentation|label|labels)([_\- ]?\d+)?$")
+CHANNEL_SUFFIX = re.compile(r"_000\d$")
 
 
 def ending_of(path: Path) -> str:
@@ -18,7 +21,3 @@ def ending_of(path: Path) -> str:
 def stem_of(path: Path) -> str:
     ending = ending_of(path)
     return path.name[: -len(ending)] if ending in (*IMAGES, DICOM) else path.name
-
-
-def is_image_file(path: Path) -> bool:
-    return ending_of(path) in IMAGES and not path.name.startswith(".") and path.is_file()

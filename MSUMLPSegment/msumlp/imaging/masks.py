@@ -50,7 +50,7 @@ def read_mask(path: Path, grid: Grid) -> Mask:
             return Mask(array, named)
         if image.grid.matches(grid):
             return Mask(array, named)
-        _require_overlap(_count_inside(array, image.grid, grid), np.count_nonzero(array))
+        _require_overlap(_count_inside(array, image.grid, grid), int(np.count_nonzero(array)))
         note = "The labels are on another grid, and are placed by position."
         return Mask(resample_labels(array, image.grid, grid), named, [note])
 
@@ -77,7 +77,7 @@ def read_segments(path: Path, grid: Grid, labels: list[Label]) -> list[Segment]:
         mask = read_mask(path, grid)
         values, known = list(value_counts(mask.array)), {label.value: label for label in mask.named or labels}
         if len(values) == len(known) == 1 and values[0] in (1, 255):
-            return [cropped_segment(*known.values(), mask.array > 0, grid)]
+            return [cropped_segment(next(iter(known.values())), mask.array > 0, grid)]
         named = [known.get(v) or default_label(v, n) for n, v in enumerate(sorted({*values, *known}))]
         segments = LabelMap(mask.array, grid, named).segments()
     for label in labels:
@@ -107,7 +107,7 @@ def _stored_segments(path: Path, grid: Grid) -> list[Segment]:
         )
         by_name[name_key(label.name)] = combined(known, placed, np.logical_or) if known else placed
         inside += _count_inside(segment.mask, source, grid)
-    _require_overlap(inside, sum(np.count_nonzero(segment.mask) for segment in stored))
+    _require_overlap(inside, sum(int(np.count_nonzero(segment.mask)) for segment in stored))
     return list(by_name.values())
 
 

@@ -32,7 +32,11 @@ def read_picture(path: Path, palette_as_values: bool = False) -> Scan:
             plain = PLAIN_MODES + ("P",) * palette_as_values
             pages = (page for _, page in zip(range(count), PIL.ImageSequence.Iterator(file), strict=False))
             array = np.stack(
-                [np.atleast_3d(p if p.mode in plain else p.convert("RGBA")) for p in pages if p.size == size]
+                [
+                    np.atleast_3d(np.asarray(p if p.mode in plain else p.convert("RGBA")))
+                    for p in pages
+                    if p.size == size
+                ]
             )
     if array.dtype == bool:
         array = (array != 0).astype(np.uint8) * np.uint8(255)

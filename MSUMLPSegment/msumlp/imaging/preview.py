@@ -45,8 +45,8 @@ def draw_slice(image: Image, label_map: LabelMap, axis: int, index: int) -> PIL.
     values, lengths = label_map.array.take(index, axis), np.delete(image.grid.extent, axis)
     cosines = np.delete(PATIENT_AXES.T @ image.grid.directions, axis, 1) * [[-1], [1], [1]]
     nearest = np.abs(cosines).argmax(0)
-    flips = tuple(np.flatnonzero(cosines[nearest, [0, 1]] < 0) - 2)
-    voxels, values = np.flip(voxels, flips), np.flip(values, flips)
+    flips = tuple(np.flatnonzero(cosines[nearest, [0, 1]] < 0).tolist())
+    voxels, values = np.flip(voxels, tuple(axis + 1 for axis in flips)), np.flip(values, flips)
     if nearest[0] > nearest[1]:
         voxels, values, lengths = voxels.swapaxes(1, 2), values.T, lengths[::-1]
     height, width = np.maximum((SIDE * lengths / lengths.max()).round(), 1).astype(int).tolist()
@@ -58,5 +58,8 @@ def draw_slice(image: Image, label_map: LabelMap, axis: int, index: int) -> PIL.
         if (inside := values == label.value).any():
             mask = PIL.Image.fromarray(inside * np.uint8(255)).resize(view.size, PIL.Image.Resampling.NEAREST)
             interior = np.asarray(mask.filter(PIL.ImageFilter.MinFilter(3)))
-            view.paste(label.color, mask=PIL.Image.fromarray(np.where(interior, np.uint8(255 * FILL_OPACITY), mask)))
+            view.paste(
+                label.color,
+                mask=PIL.Image.fromarray(np.where(interior, np.uint8(255 * FILL_OPACITY), np.asarray(mask))),
+            )
     return view

@@ -74,7 +74,7 @@ def _resample_oblique(array: np.ndarray, source: Grid, target: Grid) -> np.ndarr
 
 
 def resample_labels(array: np.ndarray, source: Grid, target: Grid, smooth: bool = False) -> np.ndarray:
-    """Nearest neighbour or, with `smooth` and between oblique grids, each label's linear vote. Outside the source, 0."""
+    """Nearest neighbour or, with `smooth` and between oblique grids, each label's linear vote. Outside lies 0."""
     refuse_absurd_size(target.shape, "The resampled labels")
     turned = _turned_like(array, source, target)
     if turned and turned[1].matches(target):

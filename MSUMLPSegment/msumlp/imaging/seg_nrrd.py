@@ -12,7 +12,7 @@ from msumlp.imaging.grid import Grid
 from msumlp.imaging.image import Segment, cropped_segment, label_dtype
 from msumlp.imaging.itk import grid_of, read_itk_image, to_itk, write_itk
 from msumlp.imaging.segment_algebra import mask_on
-from msumlp.labels import Label, label_from_slicer
+from msumlp.labels import label_from_slicer
 
 
 def read_seg_nrrd(path: Path) -> list[Segment]:

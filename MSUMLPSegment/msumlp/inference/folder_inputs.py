@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from msumlp.datasets.discover import CHANNEL_SUFFIX, LABEL_SUFFIX
+from msumlp.errors import MsumlpError
 from msumlp.files import visible_files
 from msumlp.imaging import formats
+from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_SUFFIX
 
 RESULT_ENDINGS = {".nhdr": ".nrrd", ".mhd": ".mha", **dict.fromkeys(formats.PICTURES, ".png")}
 NEVER_DICOM = (*formats.IMAGES, ".json", ".cfg", ".csv", ".txt", ".md", ".raw", ".zraw")
@@ -53,15 +54,14 @@ def _dicom_scans(files: list[Path], folder: Path) -> list[Path]:
     """Each subfolder is a scan, and so is each picture with no place in the patient, unless all form one volume."""
     if not files:
         return []
-    from msumlp.errors import MsumlpError
     from msumlp.imaging.dicom.planes import read_planes
     from msumlp.imaging.dicom.series import arrange
 
-    first_of_each: dict[Path, list[Path]] = {}
+    by_folder: dict[Path, list[Path]] = {}
     for path in files:
-        first_of_each.setdefault(path.parent, []).append(path)
+        by_folder.setdefault(path.parent, []).append(path)
     scans, studies = [], set()
-    for parent, paths in first_of_each.items():
+    for parent, paths in by_folder.items():
         sample = next((planes[0] for path in paths if (planes := read_planes([path]))), None)
         if sample:
             scans += [parent] if sample.position is not None else [path for path in paths if read_planes([path])]

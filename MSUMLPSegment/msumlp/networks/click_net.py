@@ -1,6 +1,7 @@
 """A small U-Net that decides, on one slice, how far a click's fix spreads."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -20,7 +21,7 @@ class ClickNet(nn.Module):
         self, channels: int, classes: int, patch: Sequence[int], widths: Sequence[int] = (16, 32, 48, 64)
     ) -> None:
         super().__init__()
-        deeper = list(zip(widths, widths[1:], strict=False))
+        deeper = list(pairwise(widths))
         self.encoder = nn.ModuleList([_convolutions(channels, widths[0], 1)])
         self.encoder.extend(_convolutions(a, b, 3 if b == widths[-1] else 2, stride=2) for a, b in deeper)
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in deeper)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 
 class InstanceNorm(nn.Module):
@@ -53,7 +54,7 @@ class _Depthwise(torch.autograd.Function):
             for plane, shift in enumerate((-1, 0, 1)):
                 first, last = max(shift, 0), depth + min(shift, 0)
                 if last > first:
-                    weight_gradient[:, :, plane] += nn.grad.conv2d_weight(
+                    weight_gradient[:, :, plane] += conv2d_weight(
                         slices[first:last],
                         (channels, 1, 3, 3),
                         slice_gradients[first - shift : last - shift],

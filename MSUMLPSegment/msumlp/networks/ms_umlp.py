@@ -14,6 +14,11 @@ SUPERVISED_OUTPUTS = 3
 WIDE_MERGE_FROM = 256
 
 
+def _triple(values: Sequence[int]) -> tuple[int, int, int]:
+    depth, height, width = values
+    return depth, height, width
+
+
 def channels_first(x: Tensor) -> Tensor:
     return x.permute(0, 4, 1, 2, 3)
 
@@ -66,7 +71,7 @@ class ConvUnit(nn.Module):
     def __init__(self, inputs: int, outputs: int, kernel: Sequence[int], stride: Sequence[int]) -> None:
         super().__init__()
         d, h, w = kernel
-        self.conv = nn.Conv3d(inputs, outputs, (d, h, w), tuple(stride), (d // 2, h // 2, w // 2), bias=False)
+        self.conv = nn.Conv3d(inputs, outputs, (d, h, w), _triple(stride), (d // 2, h // 2, w // 2), bias=False)
         self.norm = InstanceNorm(outputs, affine=True)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -77,7 +82,7 @@ class DecoderStage(nn.Module):
     def __init__(self, deeper: int, width: int, shape: Sequence[int], stride: Sequence[int]) -> None:
         super().__init__()
         self.wide = width >= WIDE_MERGE_FROM
-        self.up = nn.ConvTranspose3d(deeper, width, tuple(stride), tuple(stride))
+        self.up = nn.ConvTranspose3d(deeper, width, _triple(stride), _triple(stride))
         self.merge = nn.Conv3d(2 * width, width, 1)
         self.block = DwMSMLPBlock(2 * width if self.wide else width, shape)
 
@@ -125,7 +130,7 @@ class MSUMLP(nn.Module):
         levels = range(len(widths) - 1)
         self.down = nn.ModuleList(ConvUnit(widths[i], widths[i + 1], (3, 3, 3), strides[i + 1]) for i in levels)
         self.decoder = nn.ModuleList(DecoderStage(widths[i + 1], widths[i], shapes[i], strides[i + 1]) for i in levels)
-        self.expand = nn.ConvTranspose3d(widths[0], base, tuple(strides[0]), tuple(strides[0]))
+        self.expand = nn.ConvTranspose3d(widths[0], base, _triple(strides[0]), _triple(strides[0]))
         self.heads = nn.ModuleList(nn.Conv3d(w, classes, 1) for w in [base, *widths[:-1]][:SUPERVISED_OUTPUTS])
 
     def forward(self, x: Tensor) -> list[Tensor]:

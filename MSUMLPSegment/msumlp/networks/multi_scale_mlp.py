@@ -41,6 +41,8 @@ class MultiScaleMLP(nn.Module):
         if axis == -1:
             return F.linear(x, matrix, bias)
         columns = x.flatten(axis + 1).flatten(0, axis - 1)  # (before, length, after)
-        if not self.training:
+        if torch.jit.is_tracing():
+            # OpenVINO keeps a constant left operand in float32, and converts every activation to match.
+            matrix = matrix + 0 * columns[0, 0, 0]
             return (matrix @ columns + bias[:, None]).view(x.shape)
         return torch.baddbmm(bias[:, None], matrix.expand(len(columns), -1, -1), columns).view(x.shape)

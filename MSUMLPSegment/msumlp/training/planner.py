@@ -197,10 +197,11 @@ def _compact_ml(card: ModelCard, cases: list[CaseFacts], geometry: Geometry) -> 
 def _about(survey: Survey, labels: list[Label], start: ModelCard | None) -> About:
     """A fine-tuned model stays bound by its starting model's licence."""
     description = survey.dataset.description
-    licences = dict.fromkeys(filter(None, [description.licence, start and start.about.licence]))
+    before = start.about if start else About(licence="")
+    licences = dict.fromkeys(filter(None, [description.licence, before.licence]))
     return About(
         purpose=f"Segments {', '.join(label.name for label in labels)}.",
-        credit="; ".join(dict.fromkeys(filter(None, [description.credit, start and start.about.credit]))),
+        credit="; ".join(dict.fromkeys(filter(None, [description.credit, before.credit]))),
         licence="; ".join(licences) or About().licence,
     )
 

@@ -3,7 +3,7 @@
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import torch
@@ -148,9 +148,7 @@ def _train(
     provenance = Provenance(len(training), round(state.seconds / 60, 1), state.step, hardware, state.started_from, seen)
     card, output = replace(card, training=provenance), Path(job.output)
     save_model(output, card, learner.average.state_dict())
-    write_csv(
-        output / "curve.csv", [("step", "seconds", "loss", "patch dice"), *(vars(p).values() for p in state.curve)]
-    )  # type: ignore[list-item]
+    write_csv(output / "curve.csv", [("step", "seconds", "loss", "patch dice"), *map(astuple, state.curve)])
     card = judge.score_result(card, learner.average, caveats)
     save_model(output, card, learner.average.state_dict())
     return Model(output, card)

@@ -46,7 +46,9 @@ def new_run(job: TrainingJob, recipe: Recipe, survey: Survey, start: Model | Non
         raise MsumlpError("No labelled case is left for training once the validation patients are set aside.")
     recipe = replace(recipe, name=recipe.name or Path(job.output).name, network=job.network or recipe.network)
     labels = _labels(survey, recipe, job.names, start.card if start else None)
-    plan = make_plan(survey, training, labels, recipe, capacity(device, job.minutes or 600), start and start.card)
+    plan = make_plan(
+        survey, training, labels, recipe, capacity(device, job.minutes or 600), start.card if start else None
+    )
     plan = replace(plan, regimen=replace(plan.regimen, batch=-(-plan.regimen.batch // ranks()) * ranks()))
     if start:
         plan = replace(plan, card=_with_declarations_of(plan.card, start.card))

@@ -13,7 +13,7 @@ from msumlp.models.weights import load_network
 
 
 def inherited_labels(labels: list[Label], unnamed: set[int], start: ModelCard) -> list[Label]:
-    """Labels take the starting model's colour and codes by name and, if all are unnamed and known, its names by value."""
+    """Labels take the starting model's colours and codes by name. Unnamed ones take its names by value."""
     by_value = {label.value: label for label in start.labels}
     by_name = {name_key(label.name): label for label in start.labels}
     if unnamed and len(labels) == len(start.labels) == 1:

@@ -28,7 +28,7 @@ def correct(session: Session, request: messages.Correct) -> messages.Corrected:
     before = Edits(exchange.take_segments(request.segments), exchange.take_segments(request.pinned))
     evidence = _evidence(session, channels, request.setup) if request.setup else None
     corrector = Corrector(
-        channels[0], request.lattice.grid(), click_network(evidence and evidence.segmenter.card), evidence
+        channels[0], request.lattice.grid(), click_network(evidence.segmenter.card if evidence else None), evidence
     )
     if request.points:
         after = corrector.click(before, request.target, np.array(request.points), request.including)

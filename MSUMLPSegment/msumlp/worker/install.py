@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
@@ -61,7 +62,7 @@ def install(session: Session, request: messages.Install) -> messages.Done:
             wanted[0] += build.requirements
             if find_spec("torch"):  # pip would take the broken one for good
                 wanted.append(["--ignore-installed", "--no-deps", build.requirements[0]])
-        lacking = {}
+        lacking: dict[str, str] = {}
         for requirements in wanted:
             run(
                 "Choosing packages",
@@ -99,10 +100,8 @@ def _run(session: Session, stage: str, done: float, arguments: tuple[str, ...], 
         try:
             while process.returncode is None:
                 session.progress(f"{stage}: {lines[-1].strip()[:70]}".removesuffix(": "), done)
-                try:
+                with suppress(subprocess.TimeoutExpired):
                     process.wait(0.2)
-                except subprocess.TimeoutExpired:
-                    pass
                 lines = log.read_text(errors="replace").strip().splitlines() or [""]
         finally:
             if process.returncode is None:

@@ -91,9 +91,8 @@ def source_planes(grid: Grid, files: list[Path]) -> list[Plane]:
     planes = frames[0]
     places = grid.to_index(np.array([plane.grid.corners.mean(0) for plane in planes]))
     whole = grid.shape == (len(planes), *planes[0].shape)
-    if (
-        not whole
-        or np.allclose(np.sort(places[:, 0]), np.arange(len(planes)), atol=0.1)
+    if not whole or (
+        np.allclose(np.sort(places[:, 0]), np.arange(len(planes)), atol=0.1)
         and np.allclose(places[:, 1:], (np.array(planes[0].shape) - 1) / 2, atol=0.1)
     ):
         return planes

@@ -84,8 +84,8 @@ def _series_key(plane: Plane) -> Hashable:
 
 def _listing(planes: list[Plane]) -> str:
     return "; ".join(
-        f"series {group[0].header.get('SeriesNumber')} '{group[0].header.get('SeriesDescription', '')}' ({len(group)} images)"
-        for group in _grouped(planes, _series_key)[:20]
+        f"series {first.get('SeriesNumber')} '{first.get('SeriesDescription') or ''}' ({1 + len(rest)} images)"
+        for first, *rest in _grouped(planes, _series_key)[:20]
     )
 
 
@@ -137,7 +137,7 @@ def _by_position(planes: list[Plane]) -> list[list[Plane]]:
 
 
 def stack_grid(planes: list[Plane]) -> tuple[Grid, np.ndarray | None]:
-    """The stack's grid, sheared if the gantry was tilted. With uneven gaps, also where its slices lie among the planes."""
+    """The stack's grid, sheared if the gantry was tilted. With uneven gaps, also its slices' places among planes."""
     first = planes[0].grid
     if len(planes) == 1:
         return first, None
