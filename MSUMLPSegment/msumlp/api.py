@@ -1,6 +1,7 @@
 """The Python interface. Every function raises `MsumlpError`, with a plain message, for input that it cannot use."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -61,6 +62,8 @@ def segment(
     scan = joined(scans, model.card.input, pixel_mm)
     if output:
         output_paths(Path(output), scan, len(scan.frames))
+    for note in scan.notes:
+        warnings.warn(note, stacklevel=2)
     options = Options(read_roi(Path(roi)) if roi else None, mirror, force)
     frames = [prediction.label_map for prediction in segment_scan(open_segmenter(model, device), scan, options)]
     if output:

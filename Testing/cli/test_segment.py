@@ -246,3 +246,20 @@ def test_a_converted_model_runs_without_torch_and_without_telemetry(run, scan, b
         if "torch" not in loaded:
             break
     assert "torch" not in loaded
+
+
+def test_a_folder_may_mix_files_and_series_and_a_resampled_one_is_noted(run, scan, bright_model, tmp_path):
+    for z in (0, 2, 4, 8, 10):
+        samples.dicom_slice(scan.parent / "series" / f"{z}", 100 * np.eye(20), (0, 0, z))
+    samples.save(scan.parent / "labels" / scan.name, samples.ball_scan(ON)[1], ON)
+    assert "2 segmented" in run("segment", scan.parent, "-m", bright_model, "-o", tmp_path / "out")[1]
+    assert {row["case"]: "uneven" in row["note"] for row in rows_in(tmp_path / "out")} == {
+        "scan.nii.gz": False,
+        "series.nii.gz": True,
+    }
+
+
+def test_a_tinted_ultrasound_is_not_flagged(run, data, tmp_path):
+    grey = np.asarray(PIL.Image.open(data / "formats" / "benign (100).png").convert("L"))
+    sepia = samples.save_picture(tmp_path / "sepia.png", (grey[..., None] * [1, 0.85, 0.6]).astype(np.uint8))
+    assert run("segment", sepia, "-m", "breast-ultrasound", "-o", tmp_path / "out.png")[0] == 0

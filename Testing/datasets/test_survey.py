@@ -226,3 +226,34 @@ def test_an_ambiguous_dataset_json_names_its_fault(tmp_path, text, cause):
     (tmp_path / "dataset.json").write_text(text, "cp1252")
     with pytest.raises(MsumlpError, match=f"dataset.json.*{cause}"):
         read_description(tmp_path)
+
+
+def test_a_file_per_structure_gives_a_class_each_and_rival_files_are_refused(tmp_path):
+    for case, names in {"a": ("segmentations/liver", "segmentations/rib_1"), "b": ("b_gt", "b_seg")}.items():
+        samples.save(tmp_path / case / f"{case}.nii", IMAGE.array, ON)
+        for value, name in enumerate(names, 1):
+            samples.save(tmp_path / case / f"{name}.nii", value == LABELS, ON)
+    checked = survey(tmp_path)
+    assert [label.name for label in checked.labels] == ["liver", "rib_1"] and (reference(checked) == LABELS).all()
+    assert "b/b: Keep one of its label files" in notes(checked)
+
+
+def test_a_folder_per_case_may_hold_channels(tmp_path):
+    for name, array in {"t1": IMAGE.array, "t2": IMAGE.array + 1, "seg": LABELS}.items():
+        samples.save(tmp_path / "p1" / f"{name}.nii", array, ON)
+    assert [path.name for path in survey(tmp_path).cases[0].case.images] == ["t1.nii", "t2.nii"]
+
+
+@pytest.mark.parametrize("kind", ["white first in the palette", "alpha", "stray tint"])
+def test_a_drawn_mask_is_read_however_the_editor_saved_it(tmp_path, kind):
+    disc = samples.ball(flat := Grid.of_picture((1, 40, 40)), samples.middle(flat), 9)[0]
+    array = np.dstack([disc * np.uint8(255)] * 4)
+    array[..., :3] *= kind != "alpha"
+    array[0, 0, 0] = kind == "stray tint"
+    mask = PIL.Image.fromarray(array if kind == "alpha" else array[..., :3])
+    if "palette" in kind:
+        mask = PIL.Image.fromarray(~disc * np.uint8(1))
+        mask.putpalette([255, 255, 255, 0, 0, 0])
+    mask.save(tmp_path / "a_mask.png")
+    samples.save_picture(tmp_path / "a.png", np.eye(40, dtype=np.uint8))
+    assert (reference(survey(tmp_path))[0] == disc).all()

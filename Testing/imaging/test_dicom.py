@@ -154,3 +154,11 @@ def test_any_readable_series_can_be_the_source_of_a_seg(dicom, tmp_path, name):
         np.count_nonzero(resample_labels(labels.array, scan.grid, plane.grid)) for plane in scan.dicom_planes[0]
     )
     assert np.count_nonzero(written.pixel_array) == expected > 0
+
+
+@pytest.mark.parametrize("length", [153, 400, -10])
+def test_a_slice_that_is_cut_short_is_never_skipped_silently(tmp_path, length):
+    last = [samples.dicom_slice(tmp_path / f"{z}", np.eye(4), (0, 0, z)) for z in range(4)][-1]
+    last.write_bytes(last.read_bytes()[:length])
+    with pytest.raises(MsumlpError, match="cut short"):
+        read_scan(tmp_path)

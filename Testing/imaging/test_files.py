@@ -69,7 +69,7 @@ def test_every_real_file_is_read_as_itk_reads_it(data):
 def test_a_dpi_is_not_a_calibration(tmp_path):
     for name in ("a.jpg", "a.tif"):
         on = read_scan(samples.save_picture(tmp_path / name, np.eye(8, dtype=np.uint8), dpi=(300, 300))).grid
-        assert not on.calibrated and (on.spacing == 1).all()
+        assert not on.calibrated and on.matches(grid_of(sitk.ReadImage(tmp_path / name)))  # where Slicer puts clicks
 
 
 def test_sixteen_bit_colour_keeps_its_low_bits(tmp_path):

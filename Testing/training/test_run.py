@@ -210,3 +210,14 @@ def test_two_ranks_match_one_rank_with_the_doubled_batch(balls, tmp_path, monkey
     assert (
         weights(one.folder)["heads.0.weight"] - build_network(one.card).state_dict()["heads.0.weight"]
     ).abs().max() > 0.01
+
+
+def test_other_anatomy_takes_neither_the_starting_models_names_nor_its_mirroring(tmp_path):
+    on = samples.grid((10, 40, 40), (9, 8, 8))
+    for seed in range(2):
+        labels = np.select([samples.ball(on, samples.middle(on) + np.array([x, 0, 0]), 30) for x in (90, -90)], [1, 2])
+        samples.save(tmp_path / f"set/{seed}.nii", 5 * labels + samples.lumpy(on, seed).array, on)
+        samples.save(tmp_path / f"set/{seed}_gt.nii", labels.astype(np.uint8), on)
+    card = msumlp.train(tmp_path / "set", tmp_path / "m", start="heart-mri", steps=1).card
+    assert [label.name for label in card.labels] == ["label 1", "label 2"] and card.cycle is None
+    assert (card.input.orientation, card.mirror_axes) == ("stack", []) and "non-commercial" in card.about.licence

@@ -79,10 +79,10 @@ class Cases:
         def done(answer: messages.Done) -> None:
             self._saved[node] = (dataset, answer.text, state)
             status.tell(_("Saved as '{name}' in the dataset.").format(name=answer.text))
+            if then:  # before the listeners, which may start a job of their own
+                then()
             for listener in self.on_saved:
                 listener()
-            if then:
-                then()
 
         bench.jobs.run(Job(status, request, done))
 

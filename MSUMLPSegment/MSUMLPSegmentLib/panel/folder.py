@@ -54,7 +54,10 @@ class FolderSection(Section):
 
         def done(answer: messages.FolderSegmented) -> None:
             self.outcomes, self._results, self._model, self._position = answer.outcomes, target, model, -1
-            rows = [[o.result, "" if o.doubt is None else f"{o.doubt:.0%}", o.problem or ""] for o in self.outcomes]
+            rows = [
+                [o.result, "" if o.doubt is None else f"{o.doubt:.0%}", o.problem or " ".join(o.notes)]
+                for o in self.outcomes
+            ]
             widgets.fill_table(self.table, rows)
             text = _("{summary} The volumes are in {path}").format(
                 summary=summary(self.outcomes), path=target / VOLUMES_FILE

@@ -30,6 +30,7 @@ def correct(arguments: Namespace) -> None:
     scan = read_input(arguments.input, card.input if card else None, Reading(arguments.series, arguments.pixel_mm))
     if len(scan.frames) > 1:
         raise MsumlpError(f"{arguments.input[0]} has {len(scan.frames)} frames. Correct one frame at a time.")
+    say(*scan.notes)
     output_paths(arguments.output, scan, 1)
     image, options = scan.frames[0], Options(read_roi(arguments.roi) if arguments.roi else None, force=arguments.force)
     segments = read_segments(arguments.segmentation, image.grid, card.labels if card else [])

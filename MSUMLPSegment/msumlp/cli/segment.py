@@ -5,8 +5,9 @@ from argparse import Namespace
 from msumlp.cli.terminal import say, say_measurements, show_progress
 from msumlp.errors import MsumlpError
 from msumlp.files import refuse_overwriting
+from msumlp.imaging import formats
 from msumlp.imaging.markups import read_roi
-from msumlp.imaging.write import output_paths, write_labels
+from msumlp.imaging.write import WRITABLE, output_paths, write_labels
 from msumlp.inference.folder_inputs import scans_in
 from msumlp.inference.folder_results import VOLUMES_FILE, summary
 from msumlp.inference.scans import Reading, check_scan, measure_scan, read_input, segment_scan
@@ -18,7 +19,9 @@ def segment(arguments: Namespace) -> None:
     model, first, output = load_model(arguments.model), arguments.input[0], arguments.output
     options = Options(read_roi(arguments.roi) if arguments.roi else None, arguments.mirror, arguments.force)
     reading = Reading(arguments.series, arguments.pixel_mm)
-    one_folder = len(arguments.input) == 1 and first.is_dir() and arguments.series is None
+    one_folder = len(arguments.input) == 1 and first.is_dir()
+    if arguments.series is not None and formats.ending_of(output) in WRITABLE:
+        one_folder = False  # one series, from wherever below the folder it lies
     if one_folder and (scans := scans_in(first, len(model.card.input_names), output)) is not None:
         from msumlp.inference.folder import segment_folder
 

@@ -1,15 +1,16 @@
 """Reading a case's image and labels."""
 
 import hashlib
+from pathlib import Path
 
 import numpy as np
 
-from msumlp.datasets.discover import Case
+from msumlp.datasets.discover import Case, structure_of
 from msumlp.errors import MsumlpError
 from msumlp.imaging.image import Image
 from msumlp.imaging.masks import Mask, read_mask, value_counts
 from msumlp.imaging.read import read_scan, stack_channels
-from msumlp.labels import MAX_LABEL_VALUE, name_key
+from msumlp.labels import MAX_LABEL_VALUE, default_label, name_key
 
 IGNORED = 255
 MAX_CHANNELS = 16
@@ -25,7 +26,20 @@ def read_case(case: Case) -> tuple[Image, list[Mask]]:
         raise MsumlpError(f"{case.images[0]} has {len(frames)} frames. Give each labelled frame a file of its own.")
     image = stack_channels(frames)
     masks = [read_mask(path, image.grid) for path in case.labels]
+    if len({structure_of(path).lower() for path in case.labels}) > 1:  # a file per structure, named after it
+        masks = [_named_after(path, mask, n) for n, (path, mask) in enumerate(zip(case.labels, masks, strict=True))]
+        masks.sort(key=lambda mask: -np.count_nonzero(mask.array))  # the smaller wins an overlap
     return image, masks
+
+
+def _named_after(path: Path, mask: Mask, index: int) -> Mask:
+    if mask.named:
+        return mask
+    if len(value_counts(mask.array)) > 1:
+        raise MsumlpError(f"{path} has several values, though each label file of this case should be one structure.")
+    return Mask(
+        (mask.array > 0) * np.uint8(index + 1), [default_label(index + 1, index, structure_of(path))], mask.notes
+    )
 
 
 def keys_of(mask: Mask) -> dict[int, LabelKey]:

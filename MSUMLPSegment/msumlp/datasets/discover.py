@@ -13,18 +13,20 @@ from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_SUFFIX
 
 MAX_FILES = 200_000
 MAX_CASES_OF_A_PATIENT_FOLDER = 12
-_IMAGE_FOLDER = re.compile(r"(?i)(?:images?|imgs?)(tr|ts|val)?")
-_LABEL_FOLDER = re.compile(r"(?i)(?:labels?|masks?|segs?|segmentations?|annotations?|gt|ground[ _]?truth)(tr|ts|val)?")
+_IMAGE_FOLDER = re.compile(r"(?i)(?:images?|imgs?|originals?)(tr|ts|val)?")
+_ROLES = ("label", "labels", "mask", "seg", "segmentation", "gt")
 _HELD_OUT = {"val", "valid", "validation", "test", "ts"}
 _PATIENT = re.compile(r"(?i)(?<![a-z])(?:patient|subject|subj|sub|pat|pt)[_\- ]?0*(\d+)")
-_VISIT = re.compile(r"(?i)[_\- ](?:(?:frame|ses|session|visit|scan|slice|phase|tp)[_\- ]?\d+|ed|es|left|right)$")
+_VISIT = re.compile(
+    r"(?i)[_\- ](?:(?:frame|ses|session|visit|slice|phase|tp?|day|week|run)[_\- ]?\d+|ed|es|pre|post|left|right)$"
+)
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
     images: list[Path]  # one per channel
-    labels: list[Path]  # their union counts
+    labels: list[Path]  # one per structure, or parts of one answer
     patient: str
     held_out: bool = False  # it lies in a folder named for validation or testing
 
@@ -58,6 +60,8 @@ def discover(folder: Path) -> Dataset:
             unlabelled.append(name)
         elif len({formats.stem_of(path).lower() for path in paths}) < len(paths):
             problems.append((name, f"Several images have this name: {', '.join(path.name for path in paths)}."))
+        elif _are_rivals(labels[key]):
+            problems.append((name, f"Keep one of its label files: {', '.join(path.name for path in labels[key])}."))
         else:
             in_own_folder = folders and len(siblings) > 2 and max(siblings.values()) <= MAX_CASES_OF_A_PATIENT_FOLDER
             patient = description.patients.get(name) or _patient(name, "/".join(folders) if in_own_folder else None)
@@ -74,9 +78,9 @@ def _sort_files(root: Path, files: list[Path]) -> tuple[dict[Key, list[Path]], d
         parts, stem = path.relative_to(root).parts[:-1], formats.stem_of(path).lower()
         folders = tuple(filter(None, map(_meaningful, parts)))
         named_as_label = LABEL_SUFFIX.search(stem) and not any(map(_IMAGE_FOLDER.fullmatch, parts))
-        by_role = stem in ("label", "labels", "mask", "seg", "segmentation", "gt")
+        by_role = stem in _ROLES
         if (
-            any(map(_LABEL_FOLDER.fullmatch, parts))
+            any(map(formats.LABEL_FOLDER.fullmatch, parts))
             or named_as_label
             or by_role
             or formats.ending_of(path) == formats.SEG_NRRD
@@ -93,15 +97,30 @@ def _sort_files(root: Path, files: list[Path]) -> tuple[dict[Key, list[Path]], d
     labels: dict[Key, list[Path]] = {}
     for folders, stem, path in label_files:
         key = (folders, stem) if (folders, stem) in images else (folders, LABEL_SUFFIX.sub("", stem))
-        if key not in images and folders and len(in_folder[folders]) == 1 and not re.search(r"\d", stem):
-            key = in_folder[folders][0]  # a folder per case, with a label file that is named for its role
+        if key not in images and folders and len(own := in_folder[folders]) >= 1:  # perhaps a folder per case
+            if len(own) > 1 and stem in _ROLES:  # its images are channels
+                images[own[0]] += [path for other in own[1:] for path in images.pop(other)]
+                del own[1:]
+            if len(own) == 1 and (not re.search(r"\d", stem) or "segmentations" in path.parts):
+                key = own[0]
         labels.setdefault(key, []).append(path)
     return images, labels
 
 
+def structure_of(path: Path) -> str:
+    """What a label file's name says, less the suffix that marks it as one."""
+    return LABEL_SUFFIX.sub("", formats.stem_of(path))
+
+
+def _are_rivals(paths: list[Path]) -> bool:
+    """`a_mask` and `a_mask_1` are parts of one answer; `a_gt` and `a_seg` are two answers."""
+    kinds = {(structure_of(path).lower(), re.sub(r"[_\- ]?\d+$", "", formats.stem_of(path).lower())) for path in paths}
+    return len(kinds) > len({structure for structure, _ in kinds})
+
+
 def _meaningful(folder_name: str) -> str:
     """`images` and `labels` say nothing about the case, but nnU-Net's `Ts` ending does."""
-    role = _IMAGE_FOLDER.fullmatch(folder_name) or _LABEL_FOLDER.fullmatch(folder_name)
+    role = _IMAGE_FOLDER.fullmatch(folder_name) or formats.LABEL_FOLDER.fullmatch(folder_name)
     return {"ts": "test", "val": "val"}.get((role[1] or "").lower(), "") if role else folder_name
 
 

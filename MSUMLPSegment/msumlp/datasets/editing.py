@@ -1,15 +1,16 @@
 """Adding, fixing and removing a dataset's cases. What is replaced or removed moves to a hidden folder in it."""
 
-import hashlib
+import hmac
 import itertools
+import secrets
 import time
 from dataclasses import replace
 from pathlib import Path
 
 from msumlp.datasets.description import DESCRIPTION_FILE, amend_description, read_description
-from msumlp.datasets.discover import Case, discover
+from msumlp.datasets.discover import Case, discover, structure_of
 from msumlp.errors import MsumlpError
-from msumlp.files import replacing, safe_name
+from msumlp.files import home_folder, replacing, safe_name, write_text
 from msumlp.imaging import formats
 from msumlp.imaging.grid import Grid
 from msumlp.imaging.image import Image, Segment
@@ -44,9 +45,16 @@ def add_case(
     with replacing(folder / "labels" / f"{name}{formats.SEG_NRRD}") as draft:
         write_seg_nrrd(draft, segments, channels[0].grid)
     if patient:
-        hashed = hashlib.sha256(patient.encode()).hexdigest()[:12]
+        hashed = hmac.new(_private_key(), patient.encode(), "sha256").hexdigest()[:12]
         amend_description(folder, patients=read_description(folder).patients | {name: hashed})
     return name
+
+
+def _private_key() -> bytes:
+    """Without a secret, a patient's number could be found from its hash by trying all numbers."""
+    if not (path := home_folder() / "patient-key").is_file():
+        write_text(path, secrets.token_hex())
+    return path.read_bytes()
 
 
 def find_case(folder: Path, name: str) -> Case:
@@ -63,6 +71,8 @@ def declared_labels(folder: Path) -> list[Label]:
 def replace_labels(folder: Path, name: str, segments: list[Segment]) -> None:
     """The label file keeps its format and its values, so other tools can still read the dataset."""
     case = find_case(folder, name)
+    if len({structure_of(path) for path in case.labels}) > 1:
+        raise MsumlpError(f"'{name}' has a label file per structure. Add the fixed scan to another dataset.")
     path, scan = case.labels[0], read_scan(case.images[0])
     if formats.ending_of(path) != formats.SEG_NRRD:
         values = {name_key(label.name): label.value for label in declared_labels(folder)}

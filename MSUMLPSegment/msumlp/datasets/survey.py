@@ -77,6 +77,7 @@ def _settle_labels(
     by_key |= {
         x.value: x for x in by_name.values() if x.name == default_label(x.value, 0).name
     }  # saved under that name
+    by_key |= {255: by_name["#ffffff"]} if "#ffffff" in by_name else {}  # a colour mask with only its white class
     values = Counter(key for facts in cases for key in facts.structures if isinstance(key, int))
     binary = set(values) <= {1, 255} and len(by_name) <= 1 and all(len(f.structures) <= 1 for f in cases)
     unnamed = set()

@@ -49,7 +49,12 @@ def _match_labels(checked: Survey, card: ModelCard) -> tuple[dict[LabelKey, int]
     by_name = {name_key(label.name): number for number, label in enumerate(card.labels, 1)}
     by_value = {label.value: number for number, label in enumerate(card.labels, 1)}
     matched, caveats = [by_name.get(name_key(label.name)) for label in checked.labels], []
-    if not any(matched):
+    if any(matched):
+        free = {
+            value: number for value, number in by_value.items() if value in checked.unnamed and number not in matched
+        }
+        matched = [number or free.get(label.value) for number, label in zip(matched, checked.labels, strict=True)]
+    else:
         matched = (
             [1] if len(checked.labels) == len(card.labels) == 1 else [by_value.get(x.value) for x in checked.labels]
         )

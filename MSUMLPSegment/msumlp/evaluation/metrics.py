@@ -33,6 +33,7 @@ def compare_masks(found: np.ndarray, wanted: np.ndarray, grid: Grid, dice_only: 
         return Metrics(dice, None, None if dice_only else 0.0, volume_error, size, wanted_size)
     from scipy.spatial import KDTree
 
+    grid = grid if grid.calibrated else Grid.of_picture(grid.shape)
     first, second = (grid.to_world(np.argwhere(surface(mask, grid))) for mask in (found, wanted))
     there, back = KDTree(second).query(first)[0], KDTree(first).query(second)[0]
     hd95 = float(max(np.percentile(there, 95), np.percentile(back, 95)))

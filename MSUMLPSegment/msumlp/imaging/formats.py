@@ -10,6 +10,7 @@ PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 DICOM = ".dcm"
 IMAGES = (*NIFTI, *ITK, *PICTURES)
 LABEL_SUFFIX = re.compile(r"(?i)[_\- .](gt|mask|seg|segmentation|label|labels)([_\- ]?\d+)?$")
+LABEL_FOLDER = re.compile(r"(?i)(?:labels?|masks?|segs?|segmentations?|annotations?|gt|ground[ _]?truth)(tr|ts|val)?")
 CHANNEL_SUFFIX = re.compile(r"_000\d$")
 
 

@@ -14,6 +14,9 @@ from msumlp.imaging.resample import resample_labels
 from msumlp.imaging.segment_algebra import combined, flattened, mask_on
 from msumlp.labels import MAX_LABEL_VALUE, MAX_LABELS, Label, default_label, name_key, with_free_value
 
+# More greys than this, none of which fills an area, are a soft edge rather than thin structures.
+MOST_THIN_CLASSES = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Mask:
@@ -36,13 +39,13 @@ def read_mask(path: Path, grid: Grid) -> Mask:
         if ending in formats.PICTURES:
             from msumlp.imaging.pictures import read_picture
 
-            frames = read_picture(path, palette_as_values=True).frames
+            frames = read_picture(path, as_mask=True).frames
         else:
             frames = read_scan(path).frames
         image = frames[0]
         if len(frames) > 1 or (len(image.array) > 1 and not image.colour):
             raise MsumlpError("It holds several frames or layers, and one label map is needed.")
-        array, named = _colours(image) if image.colour else (_values(image.array[0], ending), [])
+        array, named = _colours(image, ending) if image.colour else (_values(image.array[0], ending), [])
         if not (image.grid.calibrated and grid.calibrated):
             if array.shape != grid.shape:
                 sizes = [" x ".join(map(str, shape[:0:-1])) for shape in (array.shape, grid.shape)]
@@ -156,16 +159,16 @@ def _has_soft_edges(array: np.ndarray, lossy: bool) -> bool:
     has_grey_class = np.count_nonzero(flat & grey) > 0.25 * np.count_nonzero(grey)
     if lossy and (has_grey_class or array.max() < 128):
         raise MsumlpError("JPEG has blurred the values of its classes. Save masks as PNG.")
-    return not has_grey_class and (lossy or len(value_counts(array)) > 2 or not grey.any())
+    return not has_grey_class and (lossy or len(value_counts(array)) > MOST_THIN_CLASSES)
 
 
-def _colours(image: Image) -> tuple[np.ndarray, list[Label]]:
+def _colours(image: Image, ending: str) -> tuple[np.ndarray, list[Label]]:
     """Each colour but black is a class, named after its colour."""
+    if np.ptp(image.array, axis=0).max() < 32:  # grey, with a tint that compression or a brush has left
+        return _values(image.array.min(0), ending), []
     packed = np.tensordot([1 << 16, 1 << 8, 1], image.array.astype(np.int64), 1)
     colours = np.union1d(packed, [0])
     if len(colours) > 32:
-        if np.ptp(image.array, axis=0).max() < 32:  # a grey mask that JPEG has tinted
-            return _values(image.array[1], ".jpg"), []
-        raise MsumlpError(f"It has {len(colours)} colours. Is it a picture rather than a mask?")
+        raise MsumlpError(f"It has {len(colours)} colours. Save masks as PNG, with one flat colour per class.")
     named = [Label(i, f"#{c:06x}", (c >> 16, c >> 8 & 255, c & 255)) for i, c in enumerate(colours.tolist()) if i]
     return np.searchsorted(colours, packed).astype(np.uint8), named

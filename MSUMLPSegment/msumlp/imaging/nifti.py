@@ -31,6 +31,8 @@ def read_nifti(path: Path) -> Scan:
     grid = Grid.from_ijk_to_ras(array.shape[2:], _ijk_to_ras(file.header))
     if array.dtype.names:
         frames = [colour_or_grey(np.stack([a[name] for name in a.dtype.names], -1), grid) for a in array[0]]
+    elif len(array) in (3, 4) and array.dtype == np.uint8:
+        frames = [colour_or_grey(frame, grid) for frame in np.moveaxis(array, 0, -1)]
     else:
         frames = [Image(frame, grid) for frame in array.swapaxes(0, 1)]
     return Scan(frames, [path], min(len(file.shape), 3), file.header)

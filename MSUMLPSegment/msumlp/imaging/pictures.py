@@ -1,6 +1,8 @@
-"""PNG, JPEG, TIFF and BMP. A picture's DPI is not a calibration, so its unit is the pixel."""
+"""PNG, JPEG, TIFF and BMP. A picture's DPI is not a calibration, so it is measured in pixels."""
 
+import itertools
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L"
 MAX_PIXELS = 2 * 89_478_485  # where Pillow refuses
 
 
-def read_picture(path: Path, palette_as_values: bool = False) -> Scan:
+def read_picture(path: Path, as_mask: bool = False) -> Scan:
     """A TIFF's pages become slices."""
     try:
         with warnings.catch_warnings():
@@ -26,21 +28,39 @@ def read_picture(path: Path, palette_as_values: bool = False) -> Scan:
     with file:
         size, count = file.size, getattr(file, "n_frames", 1) if file.format == "TIFF" else 1
         refuse_absurd_size([*size, count], path)
+        has_dpi = file.format != "PNG" and "dpi" in file.info  # ITK passes over a PNG's
         if any(";16" in str(tile[3]) for tile in file.tile) and file.mode in ("RGB", "RGBA", "LA"):
             array = _read_deep_colour(path, size)
         else:
-            plain = PLAIN_MODES + ("P",) * palette_as_values
-            pages = (page for _, page in zip(range(count), PIL.ImageSequence.Iterator(file), strict=False))
-            array = np.stack(
-                [
-                    np.atleast_3d(np.asarray(p if p.mode in plain else p.convert("RGBA")))
-                    for p in pages
-                    if p.size == size
-                ]
-            )
-    if array.dtype == bool:
-        array = (array != 0).astype(np.uint8) * np.uint8(255)
-    return Scan([colour_or_grey(array, Grid.of_picture(array.shape[:3]))], [path], 2 if len(array) == 1 else 3)
+            pages = itertools.islice(PIL.ImageSequence.Iterator(file), count)
+            array = np.stack([_pixels(page, as_mask) for page in pages if page.size == size])
+    grid = Grid.of_picture(array.shape[:3])
+    if has_dpi and len(array) == 1:
+        grid = replace(grid, affine=np.diag([*_itk_spacing(path), 1, 1]) @ grid.affine)
+    return Scan([colour_or_grey(array, grid)], [path], 2 if len(array) == 1 else 3)
+
+
+def _pixels(page: PIL.Image.Image, as_mask: bool) -> np.ndarray:
+    # A mask's palette indices are its values, but only if index 0 is its black background.
+    indexed = as_mask and page.mode == "P" and not any((page.getpalette() or [])[:3])
+    array = np.atleast_3d(np.asarray(page if indexed or page.mode in PLAIN_MODES else page.convert("RGBA")))
+    if as_mask and array.shape[2] in (2, 4) and np.ptp(array[..., -1]) > 0:  # drawn on a transparent sheet
+        drawn, alpha = array[array[..., -1] > 127][:, :-1], array[..., -1:]
+        return alpha if (drawn == drawn[:1]).all() else array * (alpha > 127)
+    return (array != 0) * np.uint8(255) if array.dtype == bool else array
+
+
+def _itk_spacing(path: Path) -> tuple[float, ...]:
+    """Slicer shows the picture at this spacing, so its markups and segmentations are in these units."""
+    import SimpleITK as sitk
+
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+    except RuntimeError:  # then Slicer cannot show it either
+        return 1, 1
+    return tuple(step if 0 < step < 1e4 else 1 for step in reader.GetSpacing()[:2])
 
 
 def _read_deep_colour(path: Path, size: tuple[int, int]) -> np.ndarray:

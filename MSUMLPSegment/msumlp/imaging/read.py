@@ -68,7 +68,7 @@ def stack_channels(images: Sequence[Image]) -> Image:
         return first
     channels = []
     for number, image in enumerate(images, 1):
-        if image.grid.matches(first.grid):
+        if image.grid.matches(first.grid) or (not first.grid.calibrated and image.grid.shape == first.grid.shape):
             channels += list(image.array)
         elif not (first.grid.calibrated and first.grid.box_around(image.grid.corners)):
             raise MsumlpError(f"Channel {number} does not lie where channel 1 does. Register the two first.")

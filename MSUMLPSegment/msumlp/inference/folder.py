@@ -93,7 +93,15 @@ def _segment_one(
     predictions = segment_scan(segmenter, scan, options, progress)
     write_labels(path, [prediction.label_map for prediction in predictions], scan, segmenter.card.name)
     frames, doubt = measure_scan(scan, predictions, options.roi), max(p.doubt_score for p in predictions)
-    return CaseOutcome(list(map(str, source.paths)), source.result, frames, doubt, recipe=recipe, checksum=sha256(path))
+    return CaseOutcome(
+        list(map(str, source.paths)),
+        source.result,
+        frames,
+        doubt,
+        notes=scan.notes,
+        recipe=recipe,
+        checksum=sha256(path),
+    )
 
 
 def _journal_path(output: Path, scan: FolderInput) -> Path:
@@ -112,7 +120,10 @@ def _write_volumes(output: Path, scans: list[FolderInput]) -> None:
         rows: list[list[object]] = [["case", "frame", *CSV_HEADER, "doubt", "note"]]
         for outcome in sorted(outcomes, key=lambda outcome: -(outcome.doubt or 0)):
             for frame, measurements in enumerate(outcome.frames):
-                rows += [[outcome.result, frame, *m.row(), round(outcome.doubt or 0, 4), ""] for m in measurements]
+                rows += [
+                    [outcome.result, frame, *m.row(), round(outcome.doubt or 0, 4), " ".join(outcome.notes)]
+                    for m in measurements
+                ]
             if not outcome.frames:
                 rows.append(
                     [outcome.result, *[""] * (len(CSV_HEADER) + 2), outcome.problem or "Edited since it was segmented."]

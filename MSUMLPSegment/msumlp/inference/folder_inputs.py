@@ -3,11 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from msumlp.errors import MsumlpError
 from msumlp.files import visible_files
 from msumlp.imaging import formats
 from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_SUFFIX
+from msumlp.imaging.read import reading
 
 RESULT_ENDINGS = {".nhdr": ".nrrd", ".mhd": ".mha", **dict.fromkeys(formats.PICTURES, ".png")}
 NEVER_DICOM = (*formats.IMAGES, ".json", ".cfg", ".csv", ".txt", ".md", ".raw", ".zraw")
@@ -20,12 +22,16 @@ class FolderInput:
 
 
 def scans_in(folder: Path, channels: int = 1, output: Path | None = None) -> list[FolderInput] | None:
-    """None if the folder is one DICOM scan. Label files that lie beside their images are passed over."""
+    """None if the folder is one DICOM scan. Label files are passed over."""
     inner = output.resolve() if output and output.resolve() != folder.resolve() else None
     files = [path for path in visible_files(folder) if not (inner and path.resolve().is_relative_to(inner))]
     images = [path for path in files if formats.ending_of(path) in formats.IMAGES]
-    dicom = _dicom_scans([path for path in files if formats.ending_of(path) not in NEVER_DICOM], folder)
-    if dicom == [folder]:
+    images = [
+        path for path in images if not any(map(formats.LABEL_FOLDER.fullmatch, path.relative_to(folder).parts[:-1]))
+    ]
+    dicom = _dicom_scans([path for path in files if formats.ending_of(path) not in NEVER_DICOM])
+    has_volumes = any(formats.ending_of(path) not in formats.PICTURES for path in images)  # pictures may be thumbnails
+    if folder in dicom or (not has_volumes and _are_one_scan(dicom, files)):
         return None
     stems = {(path.parent, formats.stem_of(path)) for path in images}
     groups: dict[Path, list[Path]] = {}
@@ -50,28 +56,45 @@ def _result_name(path: Path, is_dicom: bool, is_folder: bool) -> str:
     return (path.with_name(stem + result_ending) if result_ending else path).as_posix()
 
 
-def _dicom_scans(files: list[Path], folder: Path) -> list[Path]:
-    """Each subfolder is a scan, and so is each picture with no place in the patient, unless all form one volume."""
-    if not files:
-        return []
-    from msumlp.imaging.dicom.planes import read_planes
-    from msumlp.imaging.dicom.series import arrange
-
+def _dicom_scans(files: list[Path]) -> list[Path]:
+    """A folder of slices is a scan. So is each picture with no place in the patient, and each patient's multi-frame file."""
     by_folder: dict[Path, list[Path]] = {}
     for path in files:
         by_folder.setdefault(path.parent, []).append(path)
-    scans, studies = [], set()
+    scans = []
     for parent, paths in by_folder.items():
-        sample = next((planes[0] for path in paths if (planes := read_planes([path]))), None)
-        if sample:
-            scans += [parent] if sample.position is not None else [path for path in paths if read_planes([path])]
-            studies.add((sample.header.get("PatientID"), sample.header.get("StudyInstanceUID")))
-    if folder in scans or (len(scans) == 1 and scans[0].is_dir()):
-        return [folder]
-    if len(studies) == 1 and all(scan.is_dir() for scan in scans):
-        try:
-            arrange(read_planes(files))
-        except MsumlpError:
-            return scans
-        return [folder]
+        planes = next(filter(None, map(_planes_in, paths)), [])
+        if planes and (planes[0].position is None or len(planes) > 1):
+            headers = {path: own[0].header for path in paths if (own := _planes_in(path))}
+            apart = planes[0].position is None or len({h.get("StudyInstanceUID") for h in headers.values()}) > 1
+            scans += list(headers) if apart else [parent]
+        elif planes:
+            scans.append(parent)
     return scans
+
+
+def _planes_in(path: Path) -> list[Any]:
+    """A damaged file counts as none here, and fails its own scan when that is read."""
+    from msumlp.imaging.dicom.planes import read_planes
+
+    try:
+        with reading(path):
+            return read_planes([path])
+    except MsumlpError:
+        return []
+
+
+def _are_one_scan(scans: list[Path], files: list[Path]) -> bool:
+    """A lone series, or a cine with a folder per slice."""
+    if not scans or not all(scan.is_dir() for scan in scans):
+        return False
+    from msumlp.imaging.dicom.planes import read_planes
+    from msumlp.imaging.dicom.series import arrange
+
+    firsts = [next(filter(None, map(_planes_in, (f for f in files if f.parent == scan))))[0] for scan in scans]
+    if len(scans) == 1 or len({plane.header.get("StudyInstanceUID") for plane in firsts}) > 1:
+        return len(scans) == 1
+    try:
+        return bool(arrange(read_planes(files)))
+    except MsumlpError:
+        return False

@@ -15,6 +15,7 @@ class CaseOutcome:
     doubt: float | None = None
     problem: str | None = None
     unsuitable: bool = False  # the problem is one that `force` overrides
+    notes: list[str] = field(default_factory=list)
     skipped: bool = False  # finished by an earlier run
     recipe: str = ""  # a hash of the input, the model and the options
     checksum: str = ""  # of the result, as it was written

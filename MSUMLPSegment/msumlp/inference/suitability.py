@@ -33,7 +33,9 @@ def is_colourful(image: Image) -> bool:
     if not image.colour:
         return False
     values = sample_of(image).astype(np.float32)
-    return bool(np.mean(np.ptp(values, axis=0) > 0.08 * values.max()) > 0.4)
+    tint = values.mean(1, keepdims=True) / (np.linalg.norm(values.mean(1)) or 1)
+    off_tint = np.linalg.norm(values - tint * (tint.T @ values), axis=0)
+    return bool(np.mean(off_tint > 0.035 * values.max()) > 0.4)
 
 
 def check_suitability(image: Image, upright: Grid, card: ModelCard, has_roi: bool) -> None:

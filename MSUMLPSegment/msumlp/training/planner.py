@@ -8,7 +8,8 @@ import numpy as np
 from msumlp.datasets.facts import CaseFacts
 from msumlp.datasets.survey import Survey
 from msumlp.errors import MsumlpError
-from msumlp.labels import Label
+from msumlp.inference.layout import SLICE_TOLERANCE
+from msumlp.labels import Label, name_key
 from msumlp.models.card import About, Channel, Cleanup, ExpectedScan, InputSpec, ModelCard, NetworkSpec, Window
 from msumlp.networks.registry import network_kind
 from msumlp.records import from_json
@@ -68,8 +69,10 @@ def make_plan(
     if start and recipe.network not in (None, network):
         raise MsumlpError(f"'{start.name}' is a {network} model, and fine-tuning keeps its network.")
     planar = network_kind(network).dimensions == 2
+    if start and flat and start.network.patch[0] > 1:
+        raise MsumlpError(f"'{start.name}' is a model of volumes, so it cannot be fine-tuned on single pictures.")
     stack = _geometry(cases, "stack", in_pixels)
-    kept = start.input if start and _same_scale(start, stack, in_pixels) else None
+    kept = _kept_input(start, labels, stack, in_pixels) if start else None
     orientation = recipe.orientation or (
         kept.orientation if kept else "stack" if planar or flat or stack.thick else "anatomical"
     )
@@ -122,11 +125,18 @@ def _geometry(cases: list[CaseFacts], view: str, in_pixels: bool) -> Geometry:
     return Geometry(np.median(spacings, axis=0), extent, np.nanpercentile(spacings * boxes, 90, axis=0))
 
 
-def _same_scale(start: ModelCard, geometry: Geometry, in_pixels: bool) -> bool:
-    """Whether the starting model's spacing makes sense for the new scans."""
-    if start.input.in_pixels or in_pixels or not start.expects.largest_mm or not start.expects.smallest_mm:
-        return start.input.in_pixels == in_pixels
-    return min(start.expects.smallest_mm[1:]) / 2 < geometry.extent[1:].max() < 2 * max(start.expects.largest_mm[1:])
+def _kept_input(start: ModelCard, labels: list[Label], geometry: Geometry, in_pixels: bool) -> InputSpec | None:
+    """The starting model's spacing and orientation, if the new scans show its anatomy at its scale."""
+    spec, expects, known = start.input, start.expects, {name_key(label.name) for label in start.labels}
+    shared = [name_key(label.name) in known for label in labels]
+    if not any(shared) or spec.in_pixels != in_pixels:
+        return None
+    if expects.smallest_mm and expects.largest_mm and spec.spacing:
+        size_fits = min(expects.smallest_mm[1:]) / 2 < geometry.extent[1:].max() < 2 * max(expects.largest_mm[1:])
+        if not size_fits or (spec.keep_slices and spec.spacing[0] > SLICE_TOLERANCE * geometry.spacing[0]):
+            return None
+    # A model that knows no directions would mirror added labels into each other.
+    return replace(spec, orientation="stack") if spec.orientation == "free" and not all(shared) else spec
 
 
 def _size(
@@ -146,7 +156,7 @@ def _size(
         )
     else:
         if start and not spacing:
-            spacing = triple(np.maximum(geometry.spacing, geometry.anatomy / start.network.patch / 2))
+            spacing = triple(np.maximum(geometry.spacing, geometry.anatomy / start.network.patch / 1.3))
         size = size_ms_umlp(geometry, capacity.run, capacity.step, spacing, patch)
     return replace(size, options=start.network.options if start else size.options | recipe.network_options)
 

@@ -9,16 +9,21 @@ from msumlp.datasets.facts import CaseFacts
 from msumlp.datasets.split import split
 from msumlp.datasets.survey import Survey
 from msumlp.errors import MsumlpError
+from msumlp.evaluation.evaluate import evaluate_cases
+from msumlp.inference.segmenter import Segmenter
+from msumlp.inference.torch_runtime import TorchRuntime
 from msumlp.labels import Label, name_key
 from msumlp.models.card import CARD_FILE, ModelCard
 from msumlp.models.store import Model
+from msumlp.models.weights import load_network
 from msumlp.training.checkpoint import RunState
 from msumlp.training.hardware import as_on_first_rank, capacity, ranks
 from msumlp.training.job import DEFAULT_MINUTES, TrainingJob, checkpoint_path
 from msumlp.training.planner import make_plan
 from msumlp.training.recipe import Recipe
-from msumlp.training.transfer import inherited_labels
+from msumlp.training.transfer import inherited_labels, namesakes
 
+SAME_STRUCTURE_DICE = 0.3
 MAX_MINUTES = 60 * 24 * 60
 
 
@@ -45,10 +50,17 @@ def new_run(job: TrainingJob, recipe: Recipe, survey: Survey, start: Model | Non
     if not any(facts.structures for facts in training):
         raise MsumlpError("No labelled case is left for training once the validation patients are set aside.")
     recipe = replace(recipe, name=recipe.name or Path(job.output).name, network=job.network or recipe.network)
-    labels = _labels(survey, recipe, job.names, start.card if start else None)
-    plan = make_plan(
-        survey, training, labels, recipe, capacity(device, job.minutes or 600), start.card if start else None
-    )
+    start_card = start.card if start else None
+    labels, unnamed = _labels(survey, recipe, job.names)
+    if start:
+        guesses = namesakes(labels, unnamed, start.card)
+        # Values alone prove nothing: 1 is a ventricle in one dataset and a liver in the next.
+        proven = bool(guesses) and _dice_of(start, guesses, survey, training[:3], device) > SAME_STRUCTURE_DICE
+        labels = inherited_labels(labels, guesses if proven else {}, start.card)
+        job = replace(
+            job, renamed={guesses[new.value].name: new.name for new in labels if new.value in guesses} | job.renamed
+        )
+    plan = make_plan(survey, training, labels, recipe, capacity(device, job.minutes or 600), start_card)
     plan = replace(plan, regimen=replace(plan.regimen, batch=-(-plan.regimen.batch // ranks()) * ranks()))
     if start:
         plan = replace(plan, card=_with_declarations_of(plan.card, start.card))
@@ -78,7 +90,7 @@ def _hashed(facts: CaseFacts) -> str:
     return hashlib.sha256(os.fsencode(facts.case.name)).hexdigest()[:16]
 
 
-def _labels(survey: Survey, recipe: Recipe, names: dict[str, str], start: ModelCard | None) -> list[Label]:
+def _labels(survey: Survey, recipe: Recipe, names: dict[str, str]) -> tuple[list[Label], set[int]]:
     from_recipe = {label.value: label for label in recipe.labels}
     labels = [from_recipe.get(label.value, label) for label in survey.labels]
     unnamed = survey.unnamed - from_recipe.keys()
@@ -89,7 +101,19 @@ def _labels(survey: Survey, recipe: Recipe, names: dict[str, str], start: ModelC
             raise MsumlpError(f"The dataset has no label '{key}' to name. It has: {known}.")
         labels[matches[0]] = replace(labels[matches[0]], name=name)
         unnamed -= {labels[matches[0]].value}
-    return inherited_labels(labels, unnamed, start) if start else labels
+    return labels, unnamed
+
+
+def _dice_of(start: Model, guesses: dict[int, Label], survey: Survey, cases: list[CaseFacts], device: str) -> float:
+    """How well the starting model's labels land on the values that they are guessed to be."""
+    card = start.card
+    by_class = {survey.classes[value]: card.labels.index(old) + 1 for value, old in guesses.items()}
+    classes = {key: by_class.get(number, 0) for key, number in survey.classes.items()}
+    segmenter = Segmenter(card, TorchRuntime(load_network(card, start.folder), device, card.network.patch))
+    try:
+        return evaluate_cases(segmenter, cases, classes, dice_only=True).dice or 0
+    except MsumlpError:  # other channels, say
+        return 0
 
 
 def _with_declarations_of(card: ModelCard, start: ModelCard) -> ModelCard:

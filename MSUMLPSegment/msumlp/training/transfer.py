@@ -12,20 +12,18 @@ from msumlp.models.store import Model
 from msumlp.models.weights import load_network
 
 
-def inherited_labels(labels: list[Label], unnamed: set[int], start: ModelCard) -> list[Label]:
-    """Labels take the starting model's colours and codes by name. Unnamed ones take its names by value."""
-    by_value = {label.value: label for label in start.labels}
-    by_name = {name_key(label.name): label for label in start.labels}
+def namesakes(labels: list[Label], unnamed: set[int], start: ModelCard) -> dict[int, Label]:
+    """The starting model's label that each unnamed value may be."""
     if unnamed and len(labels) == len(start.labels) == 1:
-        return [replace(start.labels[0], value=labels[0].value)]
-    known = unnamed <= by_value.keys()
-    return [
-        replace(
-            by_value[new.value] if known and new.value in unnamed else by_name.get(name_key(new.name), new),
-            value=new.value,
-        )
-        for new in labels
-    ]
+        return {labels[0].value: start.labels[0]}
+    taken = {name_key(label.name) for label in labels}
+    return {old.value: old for old in start.labels if old.value in unnamed and name_key(old.name) not in taken}
+
+
+def inherited_labels(labels: list[Label], by_value: dict[int, Label], start: ModelCard) -> list[Label]:
+    """Labels take the starting model's colours and codes, by name or as `by_value` says."""
+    by_name = {name_key(label.name): label for label in start.labels}
+    return [replace(by_value.get(new.value) or by_name.get(name_key(new.name), new), value=new.value) for new in labels]
 
 
 def matching_classes(card: ModelCard, start: ModelCard, renamed: dict[str, str]) -> dict[int, int]:

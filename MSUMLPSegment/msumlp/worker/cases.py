@@ -7,9 +7,10 @@ import numpy as np
 from msumlp.datasets import editing
 from msumlp.datasets.cases import read_case
 from msumlp.datasets.survey import survey
-from msumlp.imaging.image import Segment
-from msumlp.imaging.masks import read_segments
+from msumlp.imaging.image import LabelMap, Segment
+from msumlp.imaging.masks import read_segments, value_counts
 from msumlp.imaging.segment_algebra import combined
+from msumlp.labels import default_label
 from msumlp.worker import messages
 from msumlp.worker.correcting import opened
 from msumlp.worker.session import Session
@@ -38,11 +39,15 @@ def save(session: Session, request: messages.SaveCase) -> messages.Done:
 
 def reopen(session: Session, request: messages.OpenCase) -> messages.CaseOpened:
     case = editing.find_case(Path(request.dataset), request.name)
-    image, labels = read_case(case)[0], editing.declared_labels(Path(request.dataset))
+    (image, masks), labels = read_case(case), editing.declared_labels(Path(request.dataset))
+    if len(masks) == 1:
+        return opened(session, image, read_segments(case.labels[0], image.grid, labels), [])
     by_name: dict[str, Segment] = {}
-    for segment in (segment for path in case.labels for segment in read_segments(path, image.grid, labels)):
-        known = by_name.get(segment.label.name)
-        by_name[segment.label.name] = combined(known, segment, np.logical_or) if known else segment
+    for mask in masks:
+        named = mask.named or labels or [default_label(value, 0) for value in value_counts(mask.array)]
+        for segment in LabelMap(mask.array, image.grid, named).segments():
+            known = by_name.get(segment.label.name)
+            by_name[segment.label.name] = combined(known, segment, np.logical_or) if known else segment
     return opened(session, image, list(by_name.values()), [])
 
 

@@ -1,5 +1,6 @@
 """DICOM files as single image planes, each with its own place in the patient."""
 
+import struct
 import warnings
 import zlib
 from collections.abc import Iterable
@@ -9,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom.errors import InvalidDicomError
-from pydicom.pixels import apply_color_lut, get_decoder, pixel_array
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom.uid import UID, ImplicitVRLittleEndian
 
 from msumlp.errors import MsumlpError
 from msumlp.imaging.grid import Grid, refuse_absurd_size
@@ -113,9 +114,14 @@ def read_header(path: Path) -> pydicom.Dataset | None:
     with path.open("rb") as stream:
         bare = stream.read(2) == b"\x08\x00"  # old archives have no preamble
     try:
-        return pydicom.dcmread(path, stop_before_pixels=True, force=bare)
+        header = pydicom.dcmread(path, stop_before_pixels=True, force=bare)
     except InvalidDicomError:
         return None
+    except (struct.error, EOFError, BytesLengthException) as error:
+        raise MsumlpError(f"{path} is a DICOM file that is cut short.") from error
+    if "Rows" not in header and "Image Storage" in UID(header.file_meta.get("MediaStorageSOPClassUID") or "0").name:
+        raise MsumlpError(f"{path} is a DICOM image that is cut short.")
+    return header
 
 
 def read_pixels(planes: list[Plane]) -> Iterable[tuple[Plane, np.ndarray]]:
@@ -125,10 +131,11 @@ def read_pixels(planes: list[Plane]) -> Iterable[tuple[Plane, np.ndarray]]:
         by_file.setdefault(plane.path, []).append(plane)
     for path, own in by_file.items():
         header = own[0].header
-        syntax = header.file_meta.get("TransferSyntaxUID")
         try:
-            by_pydicom = not syntax or get_decoder(syntax).is_available
-            frames = _decode(path) if by_pydicom else _decode_with_gdcm(path)
+            try:
+                frames, by_pydicom = _decode(path), True
+            except (RuntimeError, NotImplementedError):
+                frames, by_pydicom = _decode_with_gdcm(path), False
         except (ValueError, RuntimeError, AttributeError, NotImplementedError) as error:
             raise MsumlpError(
                 f"{path} is cut short or cannot be decoded: {str(error).splitlines()[-1][:150]}"
@@ -145,11 +152,13 @@ def _decode(path: Path) -> np.ndarray:
     pixels = pixel_array(dataset)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         return apply_color_lut(pixels, dataset)
-    return pixels.max() - pixels if dataset.PhotometricInterpretation == "MONOCHROME1" else pixels
+    if dataset.PhotometricInterpretation == "MONOCHROME1":
+        return ~pixels if pixels.dtype.kind == "i" else 2**dataset.BitsStored - 1 - pixels
+    return pixels
 
 
 def _decode_with_gdcm(path: Path) -> np.ndarray:
-    """For lossless JPEG, which pydicom decodes only with packages that Slicer lacks. GDCM also rescales."""
+    """For lossless and 12-bit JPEG, which pydicom decodes only with packages that Slicer lacks. GDCM also rescales."""
     import SimpleITK as sitk
 
     return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))

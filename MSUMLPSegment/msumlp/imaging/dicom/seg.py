@@ -39,7 +39,9 @@ def write_dicom_seg(
 ) -> None:
     """Each source plane gets the labels that lie in it, so uneven and tilted stacks keep their true positions."""
     headers = {plane.path: plane.header for plane in planes}
-    multiframe = "NumberOfFrames" in planes[0].header
+    multiframe = (
+        "PerFrameFunctionalGroupsSequence" in planes[0].header or int(planes[0].header.get("NumberOfFrames") or 1) > 1
+    )
     if multiframe and len(headers) > 1:
         raise MsumlpError("DICOM SEG cannot refer to one volume that is spread over several multi-frame files.")
     if len({header.get("SeriesInstanceUID") for header in headers.values()}) > 1:
