@@ -15,7 +15,7 @@ from msumlp.imaging.markups import read_roi
 from msumlp.imaging.masks import read_segments
 from msumlp.imaging.write import output_paths, write_segments
 from msumlp.inference.scans import Reading, read_input
-from msumlp.inference.segmenter import Options, open_segmenter
+from msumlp.inference.segmenter import Options, labels_for, open_segmenter
 from msumlp.labels import default_label, name_key
 from msumlp.measurement.segments import measure
 
@@ -33,7 +33,7 @@ def correct(arguments: Namespace) -> None:
     say(*scan.notes)
     output_paths(arguments.output, scan, 1)
     image, options = scan.frames[0], Options(read_roi(arguments.roi) if arguments.roi else None, force=arguments.force)
-    segments = read_segments(arguments.segmentation, image.grid, card.labels if card else [])
+    segments = read_segments(arguments.segmentation, image.grid, labels_for(image, card, options) if card else [])
     if not card and arguments.segment and name_key(arguments.segment) not in (name_key(s.label.name) for s in segments):
         value = max((segment.label.value for segment in segments), default=0) + 1
         say(f"'{arguments.segment}' is a new segment, with the value {value}.")

@@ -64,13 +64,17 @@ def resample_image(array: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
 def _resample_oblique(array: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
     import SimpleITK as sitk
 
+    lowest, shrink = float(array.min()), np.linalg.norm(target.index_map(source)[:3, :3], axis=1)
+    reached, margin = source.to_index(target.corners), 2 * shrink + 2
+    low = np.clip(reached.min(0) - margin, 0, np.array(source.shape) - 1).astype(int)
+    box = tuple(map(slice, low.tolist(), np.clip(reached.max(0) + margin, low + 1, source.shape).astype(int).tolist()))
+    array, source = array[box], source.cropped(box)
     # Shrink on the source's own axes first, since ITK's interpolation does not smooth.
-    shrink = np.linalg.norm(target.index_map(source)[:3, :3], axis=1)
     if shrink.max() > 1.5:
         smaller = source.resized(np.ceil(np.divide(source.shape, np.maximum(shrink / 1.25, 1))).astype(int).tolist())
         array, source = resample_image(array, source, smaller), smaller
     native = array.astype(np.float32 if array.dtype.kind in "bf" else array.dtype.newbyteorder("="), copy=False)
-    return _itk_resample(native, source, target, sitk.sitkLinear, float(array.min()), sitk.sitkFloat32)
+    return _itk_resample(native, source, target, sitk.sitkLinear, lowest, sitk.sitkFloat32)
 
 
 def resample_labels(array: np.ndarray, source: Grid, target: Grid, smooth: bool = False) -> np.ndarray:

@@ -1,12 +1,13 @@
 """From an image to labels on that image's own grid."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, reduce
 from pathlib import Path
 
 import numpy as np
 
 from msumlp.devices import resolve_device
+from msumlp.errors import NeedsRoiError
 from msumlp.files import PathLike
 from msumlp.imaging.grid import Grid, bounding_box, transform
 from msumlp.imaging.image import Image, LabelMap, label_dtype
@@ -18,10 +19,12 @@ from msumlp.inference.layout import Layout, lay_out
 from msumlp.inference.prepare import check_channels, prepare
 from msumlp.inference.runtime import Runtime, open_runtime
 from msumlp.inference.sliding_window import SlidingWindow
-from msumlp.inference.suitability import check_suitability
+from msumlp.inference.suitability import check_suitability, outgrows_crops
+from msumlp.inference.sites import place
+from msumlp.labels import Label
 from msumlp.models.card import ModelCard
 from msumlp.models.store import MODEL_FILES, Model, load_model
-from msumlp.progress import Progress, silent
+from msumlp.progress import Progress, part_of, silent
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,12 @@ class Options:
     force: bool = False
     doubt: bool = False
     shortcuts: bool = True  # False runs every tile, as a check on the shortcuts
+
+
+@dataclass(frozen=True)
+class Region:
+    layout: Layout
+    labels: list[Label]  # for the network's classes, in their order
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +71,15 @@ def checked_layout(image: Image, card: ModelCard, options: Options) -> Layout:
     return layout
 
 
+def labels_for(image: Image, card: ModelCard, options: Options) -> list[Label]:
+    """The labels that a result for this scan has."""
+    return card.site_labels if _needs_sites(lay_out(image, card, options.roi), card, options) else card.labels
+
+
+def _needs_sites(layout: Layout, card: ModelCard, options: Options) -> bool:
+    return bool(card.sites) and not options.roi and outgrows_crops(layout.upright, card)
+
+
 @dataclass(frozen=True)
 class Segmenter:
     card: ModelCard
@@ -69,21 +87,49 @@ class Segmenter:
 
     def segment(self, image: Image, options: Options = Options(), progress: Progress = silent) -> Prediction:
         progress("Preparing the scan", 0)
-        layout = checked_layout(image, self.card, options)
+        regions = self.regions(image, options)
+        parts = [
+            self._segment(image, region, options, part_of(progress, number, len(regions), None))
+            for number, region in enumerate(regions)
+        ]
+        values = reduce(np.maximum, (values for values, _ in parts))
+        closeness = reduce(np.maximum, (c for _, c in parts if c is not None)) if options.doubt else None
+        labels = [label for region in regions for label in region.labels]
+        return Prediction(LabelMap(values, image.grid, labels), closeness, self.card.doubt_temperature)
+
+    def regions(self, image: Image, options: Options) -> list[Region]:
+        """The scan or its ROI; for a scan that outgrows the model's crops, the model's sites."""
+        card, layout = self.card, checked_layout(image, self.card, options)
+
+        def classify(grid: Grid) -> np.ndarray:
+            return self._segment(image, Region(Layout(grid, grid), card.labels), Options(), silent, grid)[0]
+
+        if _needs_sites(layout, card, options):
+            try:
+                return [Region(place(image, card, site, classify), site.labels) for site in card.sites]
+            except NeedsRoiError:
+                if not options.force:
+                    raise
+        return [Region(layout, card.labels)]
+
+    def _segment(
+        self, image: Image, region: Region, options: Options, progress: Progress, onto: Grid | None = None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The labels' values and their closeness, on the image's grid unless another is given."""
+        layout, onto = region.layout, onto or image.grid
         labeller = self._label(prepare(image, self.card.input, layout.network), layout, options, progress)
         progress("Cleaning up", 0.97)
-        values = labeller.classes
-        table = np.array([0, *(label.value for label in self.card.labels)], label_dtype(self.card.labels))
-        if (table != np.arange(len(table))).any():
-            values = table[values]
+        classes, closeness = labeller.classes, labeller.closeness
         if options.roi:
-            _clear_outside(values, labeller.grid, options.roi)
-        clean_up(values, self.card.cleanup)
-        values = resample_labels(values, labeller.grid, image.grid, smooth=True)
-        closeness = labeller.closeness
-        if closeness is not None:
-            closeness = resample_labels(closeness, labeller.grid, image.grid)
-        return Prediction(LabelMap(values, image.grid, self.card.labels), closeness, self.card.doubt_temperature)
+            _clear_outside(classes, labeller.grid, options.roi)
+        numbers = {label.value: number for number, label in enumerate(self.card.labels, 1)}
+        clean_up(classes, [replace(rule, labels=[numbers[v] for v in rule.labels]) for rule in self.card.cleanup])
+        table = np.array([0, *(label.value for label in region.labels)], label_dtype(region.labels))
+        values = table[classes] if (table != np.arange(len(table))).any() else classes
+        return (
+            resample_labels(values, labeller.grid, onto, smooth=True),
+            None if closeness is None else resample_labels(closeness, labeller.grid, onto),
+        )
 
     def window(self, options: Options) -> SlidingWindow:
         card, mirror_axes = self.card, self.card.mirror_axes if options.mirror else []

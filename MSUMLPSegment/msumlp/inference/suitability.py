@@ -38,13 +38,20 @@ def is_colourful(image: Image) -> bool:
     return bool(np.mean(off_tint > 0.035 * values.max()) > 0.4)
 
 
+def outgrows_crops(upright: Grid, card: ModelCard) -> bool:
+    largest = card.expects.largest_mm if card.expects.roi_mm and upright.calibrated else None
+    return largest is not None and bool((upright.extent > CROP_TOLERANCE * np.array(largest)).any())
+
+
 def check_suitability(image: Image, upright: Grid, card: ModelCard, has_roi: bool) -> None:
     expects = card.expects
     problem = _kind_problem(image, card)
     if not problem and expects.largest_mm and expects.smallest_mm and not card.input.in_pixels:
         if not upright.calibrated:
             problem = "it is a picture with no scale, and the model works in millimetres"
-        elif expects.roi_mm and (upright.extent > CROP_TOLERANCE * np.array(expects.largest_mm)).any():
+        elif expects.roi_mm and outgrows_crops(upright, card):
+            if card.sites and not has_roi:
+                return
             raise NeedsRoiError(
                 f"'{card.name}' knows only crops of about {_size(expects.roi_mm)} mm, "
                 f"and the {'ROI' if has_roi else 'scan'} is {_size(upright.extent[::-1])} mm."

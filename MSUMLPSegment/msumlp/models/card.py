@@ -17,6 +17,7 @@ MAX_PATCH_VOXELS = 2**26
 
 Orientation = Literal["anatomical", "stack", "free"]
 ClickModel = Literal["general", "heart"]
+Template = Literal["mni152-t1"]
 Triple = tuple[float, float, float]
 
 
@@ -74,6 +75,17 @@ class ExpectedScan:
     largest_mm: Triple | None = None
     roi_mm: Triple | None = None  # along R, A and S; set by a model that knows crops only
     compact_ml: float | None = None  # the smallest anatomy seen; set where that is one piece and fits in a patch
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a whole scan has one of the crops that the model knows."""
+
+    name: str
+    template: Template
+    centre_mm: Triple  # RAS, in the template
+    smallest_ml: float  # finding less means that the crop is misplaced
+    labels: list[Label]  # what the model's labels are called here, in their order
 
 
 @dataclass(frozen=True)
@@ -138,6 +150,7 @@ class ModelCard:
     input: InputSpec
     labels: list[Label]
     expects: ExpectedScan = ExpectedScan()
+    sites: list[Site] = field(default_factory=list)
     mirror_axes: list[int] = field(default_factory=list)
     cleanup: list[Cleanup] = field(default_factory=list)
     doubt_temperature: float = 1.0
@@ -151,12 +164,20 @@ class ModelCard:
     def __post_init__(self) -> None:
         count, values = len(self.labels), {label.value for label in self.labels}
         require(0 < count <= MAX_LABELS, f"a model has 1 to {MAX_LABELS} labels")
-        require(len(values) == len({name_key(label.name) for label in self.labels}) == count, "two labels are alike")
+        every = self.labels + self.site_labels
+        require(len({x.value for x in every}) == len({name_key(x.name) for x in every}) == len(every), "two labels are alike")
+        require(all(len(site.labels) == count for site in self.sites), "a site needs one label for each of the model's")
+        placeable = self.expects.roi_mm and self.input.spacing and self.input.orientation == "anatomical"
+        require(placeable or not self.sites, "sites need 'roi_mm', a spacing and the anatomical orientation")
         named = [value for rule in self.cleanup for value in rule.labels]
         named += self.cycle.cavities + self.cycle.walls if self.cycle else []
         require(values.issuperset(named), "'cleanup' or 'cycle' names a value that no label has")
         require({0, 1, 2}.issuperset(self.mirror_axes), "mirror axes are 0, 1 and 2")
         require(self.doubt_temperature > 0, "the doubt temperature must be above 0")
+
+    @property
+    def site_labels(self) -> list[Label]:
+        return [label for site in self.sites for label in site.labels]
 
     @property
     def input_names(self) -> list[str]:

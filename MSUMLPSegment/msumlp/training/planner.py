@@ -96,6 +96,7 @@ def make_plan(
             input=InputSpec(channels, orientation, size.spacing, view == "stack", colour, in_pixels),
             labels=labels,
             expects=_expected_scan(cases, view, modality, recipe, in_pixels),
+            sites=recipe.sites,
             mirror_axes=mirror if recipe.mirror_axes is None else recipe.mirror_axes,
             cleanup=cleanup if recipe.cleanup is None else recipe.cleanup,
             cycle=recipe.cycle,

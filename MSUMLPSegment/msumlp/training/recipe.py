@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msumlp.errors import MsumlpError
 from msumlp.labels import Label
-from msumlp.models.card import About, Cleanup, ClickModel, CycleMeasures, Orientation, Triple
+from msumlp.models.card import About, Cleanup, ClickModel, CycleMeasures, Orientation, Site, Triple
 from msumlp.records import from_json, read_json, require
 
 _PACKAGE = Path(__file__).parents[1]
@@ -80,6 +80,7 @@ class Recipe:
     labels: list[Label] = field(default_factory=list)  # matched to the dataset's by value
     modality: str | None = None
     roi_mm: Triple | None = None
+    sites: list[Site] = field(default_factory=list)
     cycle: CycleMeasures | None = None
     clicks: ClickModel = "general"
     about: About | None = None

@@ -124,6 +124,7 @@ def _with_declarations_of(card: ModelCard, start: ModelCard) -> ModelCard:
     return replace(
         card,
         expects=expects,
+        sites=card.sites or (start.sites if card.input.orientation == "anatomical" else []),
         cycle=card.cycle or start.cycle,
         clicks=start.clicks,
         cleanup=card.cleanup or start.cleanup,

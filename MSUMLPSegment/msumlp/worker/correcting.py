@@ -16,7 +16,7 @@ from msumlp.imaging.masks import read_segments
 from msumlp.imaging.read import stack_channels
 from msumlp.imaging.write import write_segments
 from msumlp.inference.scans import read_input
-from msumlp.inference.segmenter import open_segmenter
+from msumlp.inference.segmenter import Options, labels_for, open_segmenter
 from msumlp.models.store import load_model
 from msumlp.worker import messages
 from msumlp.worker.segmenting import options_of, predict
@@ -70,7 +70,7 @@ def open_result(session: Session, request: messages.OpenResult) -> messages.Case
     scan = read_input([Path(path) for path in request.inputs], card.input)
     if len(scan.frames) > 1:
         raise MsumlpError(f"{request.inputs[0]} has several frames. Load it as a sequence to review it.")
-    segments = read_segments(Path(request.result), scan.grid, card.labels)
+    segments = read_segments(Path(request.result), scan.grid, labels_for(scan.frames[0], card, Options()))
     return opened(session, scan.frames[0], segments, scan.notes)
 
 

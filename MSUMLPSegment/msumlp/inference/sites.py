@@ -1,0 +1,64 @@
+"""Placing the crops that a model knows in a whole scan, by the sites that its card declares in a template."""
+
+from collections.abc import Callable
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from msumlp.errors import NeedsRoiError
+from msumlp.imaging.grid import PATIENT_AXES, Grid, bounding_box, covering_grid, transform
+from msumlp.imaging.image import Image
+from msumlp.imaging.read import read_scan
+from msumlp.inference.layout import Layout
+from msumlp.models.card import ModelCard, Site
+
+TEMPLATES = Path(__file__).parent / "templates"
+# Right poses of real heads reach 0.67 to 0.83; the best wrong ones seen, 0.51.
+LEAST_CORRELATION = 0.56
+USUAL_SCALE = 0.9  # of a real brain against the template
+CENTRINGS = 2
+MAX_REFINEMENT = 3
+
+# A correction needs the places again, for as long as the worker holds the scan.
+_poses: WeakKeyDictionary[Image, dict[str, np.ndarray]] = WeakKeyDictionary()
+
+
+def place(image: Image, card: ModelCard, site: Site, classify: Callable[[Grid], np.ndarray]) -> Layout:
+    """The site's crop, turned and scaled as the body is, and centred on what `classify` finds in it."""
+    assert card.expects.roi_mm and card.input.spacing
+    pose = _pose(image, card, site.template)
+    left, scales, right = np.linalg.svd(pose[:3, :3])
+    axes = left @ right * scales.prod() ** (1 / 3) / USUAL_SCALE
+    corners = transform(pose, np.array(site.centre_mm)) + np.outer([-0.5, 0.5], axes @ card.expects.roi_mm)
+    grid = covering_grid(corners, axes @ PATIENT_AXES * card.input.spacing)
+    for _ in range(CENTRINGS):
+        middle = image.grid.to_index(grid.corners.mean(0))
+        if (middle < 0).any() or (middle > image.grid.shape).any():
+            raise _failure(card, f"the scan does not cover the {site.name} site")
+        classes = classify(grid)
+        box = bounding_box(classes) or tuple(slice(0, length) for length in grid.shape)
+        shifts = [(part.start + part.stop - length) // 2 for part, length in zip(box, grid.shape, strict=True)]
+        cut = any(part.start == 0 or part.stop == length for part, length in zip(box, grid.shape, strict=True))
+        grid = grid.cropped(tuple(slice(shift, shift + n) for shift, n in zip(shifts, grid.shape, strict=True)))
+    found_ml = np.count_nonzero(classes) * np.prod(card.input.spacing) / 1000
+    if cut or found_ml < site.smallest_ml or len(np.unique(classes)) <= len(card.labels):
+        raise _failure(card, f"no whole structure was found at the {site.name} site")
+    finer = np.clip((grid.spacing / image.grid.spacing.min()).round(), 1, MAX_REFINEMENT)
+    return Layout(grid.resized((finer * grid.shape).astype(int).tolist()), grid)
+
+
+def _pose(image: Image, card: ModelCard, template: str) -> np.ndarray:
+    from msumlp.imaging.registration import align
+
+    known = _poses.setdefault(image, {})
+    if template not in known:
+        alignment = align(image, read_scan(TEMPLATES / f"{template}.nii.gz").frames[0])
+        if alignment.correlation < LEAST_CORRELATION:
+            raise _failure(card, "the scan does not match a whole T1-weighted head")
+        known[template] = alignment.to_scan
+    return known[template]
+
+
+def _failure(card: ModelCard, reason: str) -> NeedsRoiError:
+    return NeedsRoiError(f"'{card.name}' knows only crops, and could not place them itself: {reason}.")
