@@ -150,12 +150,10 @@ def test_force_runs_a_flagged_scan(run, data, tmp_path):
     assert array_in(tmp_path / "a.mha").shape == array_in(data / "formats/CTChest4.nrrd").shape
 
 
-def test_a_whole_head_needs_an_roi_and_then_gives_a_hippocampus(run, tmp_path):
+def test_an_roi_on_a_whole_head_gives_one_hippocampus(run, tmp_path):
     from nilearn.datasets import MNI152_FILE_PATH as HEAD
 
     command = ("segment", HEAD, "-m", "hippocampus-mri", "-o", tmp_path / "out.nii.gz")
-    status, _, error = run(*command)
-    assert status == 1 and "--roi" in error
     for side in (-1, 1):
         roi = samples.markups(tmp_path / "roi.mrk.json", [], "ROI", center=[26 * side, 23, -11], size=[38, 54, 42])
         assert run(*command, "--roi", roi)[0] == 0

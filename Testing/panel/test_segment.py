@@ -158,16 +158,20 @@ def test_a_model_with_two_channels_has_a_picker_for_each(driver, ball, home):
     assert (mask_on(found, volumes.own_grid(volume)) == mask).all()
 
 
-def test_a_whole_head_is_offered_an_roi_and_a_ct_an_override(driver, data):
+def test_a_head_that_cannot_be_placed_is_offered_an_roi_and_a_ct_an_override(driver, data):
     from nilearn.datasets import MNI152_FILE_PATH as HEAD
 
     head, status = driver.load(Path(HEAD)), driver.panel.segment.status
-    assert driver.segment(head, "hippocampus-mri") is None and "only crops" in driver.message
+    slicer.util.arrayFromVolume(head)[85:] = 0
+    assert driver.segment(head, "hippocampus-mri") is None and "could not place" in driver.message
     driver.click(status.remedy)
     roi = driver.bench.choices.node_in("Roi")
     assert roi.GetSize() == driver.bench.model.card.expects.roi_mm
     roi.SetCenter(26, -23, -11)
     assert 3000 < sum(mask.sum() for mask in labels_in(driver.segment(head, "hippocampus-mri"), head).values()) < 5500
+    right = driver.bench.output
+    roi.SetCenter(-26, -23, -11)
+    assert driver.segment(head, "hippocampus-mri") is not right and "is kept" in driver.message
     slicer.mrmlScene.RemoveNode(roi)
     driver.segment(driver.load(data / "formats/CTChest4.nrrd"), "heart-mri")
     assert "it is a CT" in driver.message and status.remedy.text == "Segment anyway"

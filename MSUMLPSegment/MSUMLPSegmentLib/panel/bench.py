@@ -15,7 +15,7 @@ from msumlp.worker.voxels import GridRef
 from MSUMLPSegmentLib.interpreter import interpreter
 from MSUMLPSegmentLib.panel import widgets
 from MSUMLPSegmentLib.panel.jobs import Jobs
-from MSUMLPSegmentLib.scene import choices, results, volumes
+from MSUMLPSegmentLib.scene import choices, results, views, volumes
 from MSUMLPSegmentLib.worker_client import WorkerClient
 
 PYTHON_SETTING = "WorkerPython"
@@ -74,6 +74,24 @@ class Bench:
     @property
     def output(self) -> Any:
         return self.choices.node_in(choices.OUTPUT)
+
+    def choose_scan(self, volume: Any, unasked: bool = False) -> None:
+        """The output goes with its scan, so that one patient's segments never meet another's image."""
+        self.choices.set_node(choices.input_role(0), volume)
+        output = self.output
+        if not output or (volume and results.source_of(output) is volume):
+            return
+        if unasked or results.source_of(output) or results.is_ours(output):
+            self.choices.set_node(choices.OUTPUT, next(reversed(results.made_of(volume)), None))
+
+    def show_result(self, node: Any) -> None:
+        """Our results for other scans are hidden, since Slicer would draw them over this one."""
+        volume = results.source_of(node)
+        for other in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+            if results.is_ours(other) and (other is node or results.source_of(other) is not volume):
+                other.SetDisplayVisibility(other is node)
+        self.choices.set_node(choices.OUTPUT, node)
+        views.show_volume(volume)
 
     def inputs(self, model: Model | None) -> list[Any]:
         """One volume per channel, or a single one whose components are the channels."""

@@ -14,9 +14,10 @@ from MSUMLPSegmentLib.panel.bench import Bench
 from MSUMLPSegmentLib.panel.jobs import Job
 from MSUMLPSegmentLib.panel.section import require_present
 from MSUMLPSegmentLib.panel.status import Status
-from MSUMLPSegmentLib.scene import choices, edits, results, segments, sequences, views, volumes
+from MSUMLPSegmentLib.scene import choices, edits, results, segments, sequences, volumes
 
 DATASET_SETTING = "Dataset"
+CASE = "MSUMLP.Case"
 
 
 class Cases:
@@ -24,10 +25,10 @@ class Cases:
         self.bench = bench
         self.on_saved: list[Callable[[], None]] = []
         self._opened: list[Any] = []
-        self._saved: dict[Any, tuple[Path, str, str]] = {}  # by segmentation node: dataset, case, state when saved
+        self._saved: dict[Any, tuple[str, str]] = {}  # by segmentation node: its case, and its content when saved
 
-    def show(self, case: messages.CaseOpened, name: str, model: str = "", dataset: Path | None = None) -> None:
-        """The case that was opened before leaves the scene, unless it has edits that no dataset holds."""
+    def show(self, case: messages.CaseOpened, name: str, model: str = "") -> None:
+        """The case that was opened before leaves the scene. If no dataset holds its edits, it is only hidden."""
         exchange, chosen = self.bench.jobs.client.exchange, self.bench.choices
         images, found = list(map(exchange.take_image, case.channels)), exchange.take_segments(case.segments)
         if self._opened and not self._has_unsaved_edits(self._opened[0]):
@@ -37,31 +38,28 @@ class Cases:
         nodes = [volumes.add_volume(image, name if n == 0 else f"{name} ({n + 1})") for n, image in enumerate(images)]
         node = results.put_result(None, [found], results.Placement.of(nodes[0]), results.Origin(model))
         self._opened = [node, *nodes]
-        if dataset:
-            self._saved[node] = (dataset, name, self._state(node))
+        nodes[0].SetAttribute(CASE, name)
         for channel, volume in enumerate(nodes):
             chosen.set_node(choices.input_role(channel), volume)
-        chosen.set_node(choices.OUTPUT, node)
-        views.show_volume(nodes[0])
+        self.bench.show_result(node)
 
-    def _state(self, node: Any) -> str:
-        frames = sequences.frames_of(node)
-        return f"{frames and frames.current}|{edits.content_of(node)}"
+    @property
+    def opened(self) -> Any:
+        """The segmentation of the case that was opened last, while it and its scan are in the scene."""
+        return self._opened[0] if self._opened and all(map(slicer.mrmlScene.IsNodePresent, self._opened)) else None
 
     def _has_unsaved_edits(self, node: Any) -> bool:
         present = slicer.mrmlScene.IsNodePresent(node)
-        return present and edits.holds_users_work(node) and self._saved.get(node, ("",) * 3)[2] != self._state(node)
+        return present and edits.holds_users_work(node) and self._saved.get(node, ("", ""))[1] != edits.content_of(node)
 
     def save(self, status: Status, then: Callable[[], None] | None = None) -> None:
-        """Saving a case again replaces its labels in the dataset, rather than adding it twice."""
+        """A scan that the dataset already has gets its labels replaced, rather than being added twice."""
         bench, node = self.bench, self.bench.output
         if not (text := widgets.setting(DATASET_SETTING).strip().strip('"')):
             raise MsumlpError(_("Choose a dataset folder under Dataset first."))
         if not (node and segments.ids_of(node)):
             raise MsumlpError(_("Segment the scan first: there is nothing to learn from yet."))
-        dataset, nodes, state = Path(text).expanduser().absolute(), bench.behind(node)[1], self._state(node)
-        known = self._saved.get(node)
-        again = known and known[0] == dataset and known[2].partition("|")[0] == state.partition("|")[0]
+        dataset, nodes, state = Path(text).expanduser().absolute(), bench.behind(node)[1], edits.content_of(node)
 
         def request() -> messages.SaveCase:
             require_present(node, *nodes)
@@ -73,12 +71,14 @@ class Cases:
             patient = str(plane.header.get("PatientID", "")) if plane else frames.sequence.GetName() if frames else None
             channels = [exchange.put_image(volumes.image_of(volume)) for volume in nodes]
             refs = exchange.put_segments(list(segments.read_all(node).values()))
-            name = known[1] if known and again else nodes[0].GetName()
-            return messages.SaveCase(str(dataset), name, channels, refs, patient, bool(again))
+            name = nodes[0].GetAttribute(CASE) or nodes[0].GetName()
+            return messages.SaveCase(str(dataset), name, channels, refs, patient)
 
-        def done(answer: messages.Done) -> None:
-            self._saved[node] = (dataset, answer.text, state)
-            status.tell(_("Saved as '{name}' in the dataset.").format(name=answer.text))
+        def done(answer: messages.CaseSaved) -> None:
+            self._saved[node] = (answer.name, state)
+            replaced = _("The dataset had this scan as '{name}'. Its labels were replaced.")
+            text = replaced if answer.replaced else _("Saved as '{name}' in the dataset.")
+            status.tell(text.format(name=answer.name))
             if then:  # before the listeners, which may start a job of their own
                 then()
             for listener in self.on_saved:
@@ -88,6 +88,6 @@ class Cases:
 
     def forget(self, name: str | None = None) -> None:
         """A case that has left its dataset or, with no name, every case."""
-        self._saved = {node: saved for node, saved in self._saved.items() if name is not None and saved[1] != name}
+        self._saved = {node: saved for node, saved in self._saved.items() if name is not None and saved[0] != name}
         if name is None:
             self._opened = []

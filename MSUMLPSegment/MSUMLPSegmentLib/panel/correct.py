@@ -10,8 +10,6 @@ import slicer
 from slicer.i18n import tr as _
 
 from msumlp.errors import MsumlpError
-from msumlp.imaging.image import Segment
-from msumlp.labels import default_label
 from msumlp.worker import messages
 from msumlp.worker.voxels import GridRef
 from MSUMLPSegmentLib.panel import widgets
@@ -20,7 +18,7 @@ from MSUMLPSegmentLib.panel.doubt import DoubtControls
 from MSUMLPSegmentLib.panel.editor import Editor
 from MSUMLPSegmentLib.panel.jobs import Job
 from MSUMLPSegmentLib.panel.section import Section, require_present
-from MSUMLPSegmentLib.scene import choices, results, segments, sequences, volumes
+from MSUMLPSegmentLib.scene import choices, results, segments, sequences
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +78,8 @@ class CorrectSection(Section):
         if not self.editor:
             self.editor = Editor()
             self.form.addRow(self.editor.widget)
-        self.editor.bind(bench.output, bench.volume)
+        foreign = bench.output and results.source_of(bench.output) not in (None, bench.volume)
+        self.editor.bind(None if foreign else bench.output, bench.volume)
         for shortcut in self.shortcuts:
             shortcut.enabled = True
         for button, including in ((self.include, True), (self.exclude, False)):
@@ -113,7 +112,7 @@ class CorrectSection(Section):
     def _toggle(self, including: bool) -> None:
         if self.clicks.node and self.clicks.including == including:
             self.clicks.stop()
-        else:
+        elif self._holds_voxels():
             self._ensure_a_segment()
             self.editor.widget.setActiveEffect(None)  # type: ignore[union-attr]
             self.clicks.start(including, self.scribble.checked)
@@ -126,16 +125,28 @@ class CorrectSection(Section):
 
     def _ensure_a_segment(self) -> None:
         """With nothing segmented yet, clicks start a segmentation from the image alone."""
-        volume, node = self.bench.volume, self.bench.output
-        if node and segments.ids_of(node):
-            return
-        grid, placement = volumes.image_of(volume).grid, results.Placement.of(volume)
-        first = Segment(default_label(1, 0, "Segment_1"), np.zeros((1, 1, 1), bool), grid.cropped((slice(0, 1),) * 3))
-        frames = [[first]] * max(len(placement.index_values), 1)
-        self.bench.choices.set_node(choices.OUTPUT, results.put_result(node, frames, placement, results.Origin()))
+        node = self.bench.output
+        if not (node and segments.ids_of(node)):
+            self.bench.choices.set_node(choices.OUTPUT, results.add_first_segment(node, self.bench.volume))
+
+    def _holds_voxels(self) -> bool:
+        """Slicer saves a segmentation's source form only, so a fix to the voxels of a surface would be lost."""
+        node = self.bench.output
+        if not node or not segments.ids_of(node) or segments.is_stored_as_voxels(node):
+            return True
+
+        def convert() -> None:
+            segments.store_as_voxels(node, self.bench.volume)
+            self.status.tell("")
+
+        text = _("'{name}' is stored as surfaces or contours. Correcting needs voxels, which lose the finest detail.")
+        self.status.warn(text.format(name=node.GetName()), (_("Convert it to voxels"), convert))
+        return False
 
     def _wish(self, points: np.ndarray, including: bool) -> None:
         """Clicks that come faster than the worker answers wait their turn."""
+        if not self._holds_voxels():
+            return
         node, ids = self.bench.output, segments.ids_of(self.bench.output) if self.bench.output else []
         chosen = self.editor.widget.currentSegmentID() if self.editor else ""
         if chosen not in ids and len(ids) != 1:

@@ -114,7 +114,7 @@ class DatasetSection(Section):
         folder, name = self.folder, self._chosen_case()
 
         def done(case: messages.CaseOpened) -> None:
-            self.cases.show(case, name, dataset=folder)
+            self.cases.show(case, name)
             self.status.tell(_("Fix it under Correct, then click Add this case to store the fix."))
 
         self.bench.jobs.run(Job(self.status, lambda: messages.OpenCase(str(folder), name), done))

@@ -54,11 +54,7 @@ class MeasureSection(Section):
             self.on(
                 box, "valueChanged(int)", lambda: self._choose_frames(f"{self.diastole.value} {self.systole.value}")
             )
-        self.on(
-            self.pixel_size,
-            "valueChanged(double)",
-            lambda: self.bench.volume.SetAttribute(volumes.PIXEL_MM, str(self.pixel_size.value)),
-        )
+        self.on(self.pixel_size, "valueChanged(double)", self._note_pixel_size)
         # Masks, names, frames and transforms change through many events; a cheap look at their stamps misses none.
         self._watch = widgets.timer(WATCH_MS, lambda: self.status.attempt(self._look), once=False)
         self._show()
@@ -95,6 +91,13 @@ class MeasureSection(Section):
             else:
                 self._show()
         self._watch.interval = 0 if self._work else WATCH_MS
+
+    def _note_pixel_size(self) -> None:
+        """On every frame, since showing a frame overwrites the volume's attributes."""
+        frames = sequences.frames_of(self.bench.volume)
+        for node in (self.bench.volume, *(frames.nodes if frames else ())):
+            volumes.own_grid(node)  # what it learns of a frame's origin must not come later
+            node.SetAttribute(volumes.PIXEL_MM, str(self.pixel_size.value))
 
     def _choose_frames(self, text: str) -> None:
         if frames := sequences.frames_of(self.bench.output):

@@ -12,11 +12,11 @@ from MSUMLPSegmentLib.panel.cases import Cases
 from MSUMLPSegmentLib.panel.correct import CorrectSection
 from MSUMLPSegmentLib.panel.dataset import DatasetSection
 from MSUMLPSegmentLib.panel.folder import FolderSection
+from MSUMLPSegmentLib.panel.following import InputFollower, Watch, share_names
 from MSUMLPSegmentLib.panel.measure import MeasureSection
 from MSUMLPSegmentLib.panel.segment import SegmentSection
 from MSUMLPSegmentLib.panel.settings import SettingsSection
 from MSUMLPSegmentLib.panel.train import TrainSection
-from MSUMLPSegmentLib.scene import choices
 
 
 class Panel:
@@ -42,12 +42,18 @@ class Panel:
         scene = slicer.mrmlScene
         self._scene_observers = [
             scene.AddObserver(scene.StartCloseEvent, lambda *_: self._scene_closing()),
+            scene.AddObserver(scene.EndImportEvent, lambda *_: self._follower.take_as_seen()),
+            scene.AddObserver(scene.EndCloseEvent, lambda *_: self._follower.take_as_seen()),
             *(
-                scene.AddObserver(event, lambda *_: self._later.start())
+                scene.AddObserver(event, lambda *_: self._soon())
                 for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent)
             ),
         ]
-        self._parameters: tuple[Any, int] | None = None
+        self._follower = InputFollower(bench)
+        self._parameters, self._selection = Watch("ModifiedEvent", bench.changed), Watch("ModifiedEvent", self._soon)
+        self._sharing = widgets.timer(0, lambda: share_names(bench.output))
+        self._names = Watch(slicer.vtkSegmentation.SegmentModified, lambda: self._sharing.start())
+        bench.listeners.append(lambda: self._names.move_to(bench.output))
         self._closed = False
         self._scene_changed()
         self.enter()  # after a reload, Slicer does not call it
@@ -68,16 +74,16 @@ class Panel:
         self._later.stop()
         for observer in self._scene_observers:
             slicer.mrmlScene.RemoveObserver(observer)
-        self._observe(None)
+        self._sharing.stop()
+        for watch in (self._parameters, self._selection, self._names):
+            watch.move_to(None)
         self.bench.close()
         for section in self.sections:
             section.let_go()
         self.correct.close()
 
-    def _observe(self, node: Any) -> None:
-        if self._parameters:
-            self._parameters[0].RemoveObserver(self._parameters[1])
-        self._parameters = (node, node.AddObserver("ModifiedEvent", lambda *_: self.bench.changed())) if node else None
+    def _soon(self) -> None:
+        self._later.start()
 
     def _scene_closing(self) -> None:
         if self.bench.jobs.current and self.bench.jobs.current.status is self.segment.status:
@@ -89,9 +95,7 @@ class Panel:
     def _scene_changed(self) -> None:
         if slicer.mrmlScene.IsBatchProcessing():
             return
-        self._observe(self.bench.choices.node)
-        if not self.bench.volume:
-            volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
-            if scans := [v for v in volumes if not v.GetHideFromEditors() and not v.IsA("vtkMRMLLabelMapVolumeNode")]:
-                self.bench.choices.set_node(choices.input_role(0), scans[-1])
+        self._parameters.move_to(self.bench.choices.node)
+        self._selection.move_to(slicer.app.applicationLogic().GetSelectionNode())
+        self._follower.follow()
         self.bench.changed()

@@ -54,8 +54,16 @@ class SegmentSection(Section):
     def _picker(self, role: str, node_type: str, none_text: str) -> Any:
         """Only the user's own picks count: a picker moves on to some other node when its own is removed."""
         self.pickers[role] = widgets.node_picker(node_type, none_text)
-        self.pickers[role].connect("nodeActivated(vtkMRMLNode*)", lambda node: self.bench.choices.set_node(role, node))
+        self.pickers[role].connect("nodeActivated(vtkMRMLNode*)", lambda node: self._picked(role, node))
         return self.pickers[role]
+
+    def _picked(self, role: str, node: Any) -> None:
+        if role != choices.input_role(0):
+            self.bench.choices.set_node(role, node)
+            return
+        self.bench.choose_scan(node)
+        if self.bench.output and results.source_of(self.bench.output):
+            self.bench.show_result(self.bench.output)
 
     def _add_channel(self) -> None:
         channel, label = len(self.channel_labels), widgets.text_label()
@@ -113,12 +121,11 @@ class SegmentSection(Section):
         def done(answer: messages.Segmented) -> None:
             require_present(nodes[0])
             frames = [bench.jobs.client.exchange.take_segments(frame) for frame in answer.frames]
-            replaceable = results.may_replace(output, nodes[0], name)
+            replaceable = results.may_replace(output, nodes[0], origin)
             node = results.put_result(output if replaceable else None, frames, placements[0], origin)
             bench.results_replaced()
-            bench.choices.set_node(choices.OUTPUT, node)
+            bench.show_result(node)
             found = [segment for frame in frames for segment in frame if segment.mask.any()]
-            views.show_volume(nodes[0])
             text = _("Segmented in {seconds:.1f} s.").format(seconds=time.monotonic() - began)
             if found:
                 grid = max(found, key=lambda segment: segment.mask.size).grid
@@ -169,10 +176,13 @@ class SegmentSection(Section):
             self.status.tell(_("Drag the box over the structure in the slice views, then click Segment."))
 
     def _toggle_3d(self) -> None:
-        if self.show_3d.checked:
-            self.bench.output.CreateDefaultDisplayNodes()
-            self.bench.output.CreateClosedSurfaceRepresentation()
-            self.bench.output.GetDisplayNode().SetPreferredDisplayRepresentationName3D(export.SURFACE)
+        node, wanted = self.bench.output, self.show_3d.checked
+        for frame in sequences.as_they_are(node):
+            if wanted:
+                frame.CreateClosedSurfaceRepresentation()
+            elif frame.GetSegmentation().GetSourceRepresentationName() != export.SURFACE:
+                frame.RemoveClosedSurfaceRepresentation()
+        if wanted:
+            node.CreateDefaultDisplayNodes()
+            node.GetDisplayNode().SetPreferredDisplayRepresentationName3D(export.SURFACE)
             slicer.util.resetThreeDViews()
-        else:
-            self.bench.output.RemoveClosedSurfaceRepresentation()

@@ -17,6 +17,7 @@ import numpy as np
 from msumlp.imaging.grid import Grid
 from msumlp.imaging.image import Segment
 from msumlp.imaging.segment_algebra import combined
+from msumlp.labels import Label
 from MSUMLPSegmentLib.scene import segments
 
 UNDO_STEPS = 10
@@ -53,25 +54,41 @@ def forget_old_baselines(node: Any) -> None:
             node.RemoveAttribute(name)
 
 
-def pinned(node: Any, id: str, segment: Segment) -> Segment:
-    """A segment without a baseline was added by the user, so all of it is theirs."""
+def _baseline(node: Any, id: str, label: Label) -> Segment | None:
     text = node.GetAttribute(f"{BASELINE_TAG}.{segments.tag(node.GetSegmentation().GetSegment(id), BASELINE_TAG)}")
     if not text:
-        return segment
+        return None
     shape, affine, bits = json.loads(text)
     mask = np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(bits)), np.uint8), count=math.prod(shape))
-    baseline = Segment(segment.label, mask.reshape(shape).view(bool), Grid(tuple(shape), np.array(affine)))
-    if not baseline.mask.any():
+    return Segment(label, mask.reshape(shape).view(bool), Grid(tuple(shape), np.array(affine)))
+
+
+def pinned(node: Any, id: str, segment: Segment) -> Segment:
+    """A segment without a baseline was added by the user, so all of it is theirs."""
+    baseline = _baseline(node, id, segment.label)
+    if baseline is None or not baseline.mask.any():
         return segment
     return combined(segment, baseline, np.logical_xor) if segment.mask.any() else baseline
 
 
 def watch(node: Any) -> None:
-    """Take a segmentation from elsewhere as it is now, so that only later edits count as the user's own."""
-    if not node.GetAttribute(WATCHED):
-        node.SetAttribute(WATCHED, "1")
-        for id, label in segments.labels_of(node).items():
+    """Take a segmentation from elsewhere as it is now, so that only later edits count as the user's own.
+
+    Hardening a transform moves the reference grid with the masks. The baselines then follow or, if the grid was bent,
+    are taken anew.
+    """
+    noted, now = node.GetAttribute(WATCHED), segments.reference_grid(node)
+    shape, affine = json.loads(noted or "[null, null]")
+    before = Grid(tuple(shape), np.array(affine)) if shape else None
+    unmoved = not (before and now) or before.resized(now.shape).matches(now)
+    if noted and unmoved and bool(before) == bool(now):
+        return
+    node.SetAttribute(WATCHED, json.dumps([now.shape, now.affine.tolist()] if now else [None, None]))
+    for id, label in segments.labels_of(node).items() if not (noted and unmoved) else ():
+        if not (before and now and before.shape == now.shape):
             set_baseline(node, id, segments.read_own(node, id, label))
+        elif baseline := _baseline(node, id, label):
+            set_baseline(node, id, segments.seen_from(baseline, now.affine @ np.linalg.inv(before.affine)))
 
 
 def content_of(node: Any) -> str:

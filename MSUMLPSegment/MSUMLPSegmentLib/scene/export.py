@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
+from msumlp.errors import MsumlpError
 from msumlp.files import replacing, safe_name
 from msumlp.imaging.grid import LPS_TO_RAS
 from msumlp.imaging.image import Segment, cropped_segment
@@ -30,13 +32,17 @@ def on_scan(node: Any, volume: Any) -> list[Segment]:
 
 def write_surfaces(node: Any, path: Path) -> list[Path]:
     """One STL file per segment that has voxels, named after `path` and the segment, in LPS world millimetres."""
+    labels = segments.labels_of(node)
+    paths = {id: path.with_name(f"{path.stem} {x.value} {safe_name(x.name)}.stl") for id, x in labels.items()}
+    if taken := [each for each in paths.values() if each.exists()]:  # the dialog has asked about `path` only
+        raise MsumlpError(_("{path} exists already. Choose another name, or remove it.").format(path=taken[0]))
     had_surfaces, written = node.GetSegmentation().ContainsRepresentation(SURFACE), list[Path]()
     node.CreateClosedSurfaceRepresentation()
     to_lps = vtk.vtkGeneralTransform()
     to_lps.Concatenate(slicer.util.vtkMatrixFromArray(LPS_TO_RAS))
     to_lps.Concatenate(geometry.transform_of(node))
     try:
-        for id, label in segments.labels_of(node).items():
+        for id in labels:
             surface = node.GetClosedSurfaceInternalRepresentation(id)
             if surface and surface.GetNumberOfPoints():
                 moved, writer = vtk.vtkTransformPolyDataFilter(), vtk.vtkSTLWriter()
@@ -45,7 +51,7 @@ def write_surfaces(node: Any, path: Path) -> list[Path]:
                 writer.SetInputConnection(moved.GetOutputPort())
                 writer.SetFileTypeToBinary()
                 writer.SetHeader("MSUMLPSegment output. SPACE=LPS")
-                written.append(path.with_name(f"{path.stem} {label.value} {safe_name(label.name)}.stl"))
+                written.append(paths[id])
                 with replacing(written[-1]) as draft:
                     writer.SetFileName(str(draft))
                     if not writer.Write() or writer.GetErrorCode():

@@ -10,6 +10,7 @@ import slicer
 from msumlp.imaging.grid import Grid
 from msumlp.imaging.image import Segment
 from msumlp.imaging.segment_algebra import combined, emptied
+from msumlp.labels import default_label
 from MSUMLPSegmentLib.scene import edits, geometry, segments, sequences, volumes
 
 MODEL = "MSUMLP.Model"
@@ -49,16 +50,26 @@ def source_of(node: Any) -> Any:
     return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
 
 
-def may_replace(node: Any, volume: Any, model: str) -> bool:
-    """Only an empty node, or what this model made of this scan and nobody has touched since."""
+def is_ours(node: Any) -> bool:
+    return node.GetAttribute(edits.ORIGINAL) is not None
+
+
+def made_of(volume: Any) -> list[Any]:
+    return [n for n in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if volume and source_of(n) is volume]
+
+
+def may_replace(node: Any, volume: Any, origin: Origin) -> bool:
+    """Only an empty node, or what this model made of this part of this scan and nobody has touched since."""
     if not node or not slicer.mrmlScene.IsNodePresent(node):
         return False
     frames = sequences.as_they_are(node)
     if not any(segments.ids_of(frame) for frame in frames):
         return True
-    return (
-        source_of(node) is volume and node.GetAttribute(MODEL) == model and not any(map(edits.holds_users_work, frames))
-    )
+    if source_of(node) is not volume or node.GetAttribute(MODEL) != origin.model:
+        return False
+    centres = (s.grid.corners.mean(0) for s in segments.read_all(node).values() if s.mask.any())
+    elsewhere = origin.roi and any(np.abs(origin.roi.to_index(centre)).max() > 0.5 for centre in centres)
+    return not elsewhere and not any(map(edits.holds_users_work, frames))
 
 
 def put_result(node: Any, frames: list[list[Segment]], placement: Placement, origin: Origin) -> Any:
@@ -87,16 +98,31 @@ def _filled(node: Any, found: list[Segment], placement: Placement, origin: Origi
             segments.add_segment(node, segments.seen_from(segment, placement.from_world), placement.lattice)
         node.SetAttribute(MODEL, origin.model)
         node.SetAttribute(FORCED, "1" if origin.forced else "")
-        node.SetAttribute(ROI, json.dumps((placement.from_world @ origin.roi.affine).tolist()) if origin.roi else "")
+        in_voxels = origin.roi and np.linalg.solve(placement.lattice.affine, placement.from_world @ origin.roi.affine)
+        node.SetAttribute(ROI, "" if in_voxels is None else json.dumps(in_voxels.tolist()))
         edits.mark_as_ours(node)
     finally:
         node.EndModify(modifying)
     return node
 
 
+def add_first_segment(node: Any, volume: Any) -> Any:
+    """Gives `node`, or a new node, an empty segment to click into. Other frames that have segments keep them."""
+    placement, frames = Placement.of(volume), sequences.as_they_are(node) if node else []
+    known = [label for frame in frames for label in segments.labels_of(frame).values()]
+    label = known[0] if known else default_label(1, 0, "Segment_1")
+    first = Segment(label, np.zeros((1, 1, 1), bool), placement.lattice.cropped((slice(0, 1),) * 3))
+    if not known:
+        return put_result(node, [[first]] * max(len(placement.index_values), 1), placement, Origin())
+    segments.add_segment(node, first, placement.lattice)
+    return node
+
+
 def origin_of(node: Any) -> Origin:
-    text, matrix = node.GetAttribute(ROI), geometry.to_world(node)
-    roi = Grid((1, 1, 1), matrix @ np.array(json.loads(text))) if text and matrix is not None else None
+    """The ROI is kept in the scan's voxels, so it follows the scan, also when a transform is hardened."""
+    text, volume, roi = node.GetAttribute(ROI), source_of(node), None
+    if text and volume and volume.GetImageData():
+        roi = Grid((1, 1, 1), geometry.world_grid(volume, volumes.own_grid(volume)).affine @ np.array(json.loads(text)))
     return Origin(node.GetAttribute(MODEL) or "", roi, bool(node.GetAttribute(FORCED)))
 
 

@@ -62,6 +62,16 @@ def read_own(node: Any, id: str, label: Label) -> Segment:
     return cropped_segment(label, geometry.voxels_of(labelmap)[..., 0] == segment.GetLabelValue(), _grid_of(labelmap))
 
 
+def is_stored_as_voxels(node: Any) -> bool:
+    return node.GetSegmentation().GetSourceRepresentationName() == LABELMAP
+
+
+def store_as_voxels(node: Any, volume: Any) -> None:
+    node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    node.GetSegmentation().CreateRepresentation(LABELMAP, True)
+    node.GetSegmentation().SetSourceRepresentationName(LABELMAP)
+
+
 def in_world(segment: Segment, node: Any) -> Segment:
     grid, mask = geometry.world_grid(node, segment.grid), segment.mask
     if geometry.to_world(node) is None:

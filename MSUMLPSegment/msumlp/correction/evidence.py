@@ -44,5 +44,9 @@ class Evidence:
         if region not in self._kept or (np.abs(corner - self._kept[region][0]) > size / 4).any():
             box = tuple(map(slice, corner.tolist(), (corner + size).tolist()))
             part = self._prepared[region][(slice(None), *box)]
-            self._kept[region] = corner, self.segmenter.window(self.options).logits(part, lambda _: None), grid.cropped(box)
+            self._kept[region] = (
+                corner,
+                self.segmenter.window(self.options).logits(part, lambda _: None),
+                grid.cropped(box),
+            )
         return self._kept[region][1:]

@@ -1,5 +1,6 @@
 """Adding, fixing and removing a dataset's cases. What is replaced or removed moves to a hidden folder in it."""
 
+import hashlib
 import hmac
 import itertools
 import secrets
@@ -7,6 +8,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from msumlp.datasets.cases import read_case
 from msumlp.datasets.description import DESCRIPTION_FILE, amend_description, read_description
 from msumlp.datasets.discover import Case, discover, structure_of
 from msumlp.errors import MsumlpError
@@ -14,14 +18,15 @@ from msumlp.files import home_folder, replacing, safe_name, write_text
 from msumlp.imaging import formats
 from msumlp.imaging.grid import Grid
 from msumlp.imaging.image import Image, Segment
-from msumlp.imaging.itk import image_to_itk, write_itk
-from msumlp.imaging.read import read_scan
+from msumlp.imaging.itk import header_field, image_to_itk, write_itk
+from msumlp.imaging.read import read_scan, stack_channels
 from msumlp.imaging.seg_nrrd import write_seg_nrrd
 from msumlp.imaging.segment_algebra import mask_on
 from msumlp.imaging.write import write_segments
 from msumlp.labels import Label, default_label, name_key
 
 REMOVED_FOLDER = ".removed"
+DIGEST_KEY = "MSUMLP.Voxels"
 
 
 def add_case(
@@ -39,15 +44,37 @@ def add_case(
         pixels = Grid.of_picture(grid.shape)
         segments = [Segment(segment.label, mask_on(segment, grid), pixels) for segment in segments]
         channels = [replace(image, grid=pixels) for image in channels]
+    digest = _digest(channels)
     for number, image in enumerate(channels):
         with replacing(folder / "images" / f"{name}{f'_{number:04d}' * (len(channels) > 1)}.nrrd") as draft:
-            write_itk(draft, image_to_itk(image))
+            (stored := image_to_itk(image)).SetMetaData(DIGEST_KEY, digest)
+            write_itk(draft, stored)
     with replacing(folder / "labels" / f"{name}{formats.SEG_NRRD}") as draft:
         write_seg_nrrd(draft, segments, channels[0].grid)
     if patient:
         hashed = hmac.new(_private_key(), patient.encode(), "sha256").hexdigest()[:12]
         amend_description(folder, patients=read_description(folder).patients | {name: hashed})
     return name
+
+
+def case_showing(folder: Path, name: str, channels: list[Image]) -> Case | None:
+    """The case with these very voxels, wherever a transform has put them: one that we added, or this name's."""
+    if not folder.is_dir() or not any(folder.iterdir()):
+        return None
+    digest = _digest(channels)
+    for case in discover(folder).cases:
+        if formats.ending_of(case.images[0]) == ".nrrd" and header_field(case.images[0], DIGEST_KEY) == digest:
+            return case
+        if case.name == name and np.array_equal(read_case(case)[0].array, stack_channels(channels).array, True):
+            return case
+    return None
+
+
+def _digest(channels: list[Image]) -> str:
+    digest = hashlib.sha256(str([image.array.shape for image in channels]).encode())
+    for image in channels:
+        digest.update(np.ascontiguousarray(image.array).data)
+    return digest.hexdigest()
 
 
 def _private_key() -> bytes:
@@ -68,12 +95,13 @@ def declared_labels(folder: Path) -> list[Label]:
     return [default_label(v, i, name) for i, (v, name) in enumerate(sorted(read_description(folder).names.items()))]
 
 
-def replace_labels(folder: Path, name: str, segments: list[Segment]) -> None:
-    """The label file keeps its format and its values, so other tools can still read the dataset."""
-    case = find_case(folder, name)
+def replace_labels(folder: Path, case: Case, segments: list[Segment], shown_on: Grid) -> None:
+    """`shown_on` is where the case's voxels lay for these segments. The label file keeps its format and its values."""
     if len({structure_of(path) for path in case.labels}) > 1:
-        raise MsumlpError(f"'{name}' has a label file per structure. Add the fixed scan to another dataset.")
+        raise MsumlpError(f"'{case.name}' has a label file per structure. Add the fixed scan to another dataset.")
     path, scan = case.labels[0], read_scan(case.images[0])
+    to_stored = scan.grid.affine @ np.linalg.inv(shown_on.affine)
+    segments = [replace(s, grid=replace(s.grid, affine=to_stored @ s.grid.affine)) for s in segments]
     if formats.ending_of(path) != formats.SEG_NRRD:
         values = {name_key(label.name): label.value for label in declared_labels(folder)}
         segments = [_with_value(segment, values, path) for segment in segments]

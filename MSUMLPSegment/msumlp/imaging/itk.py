@@ -1,6 +1,7 @@
 """NRRD, MetaImage and SimpleITK images."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,23 @@ from msumlp.imaging.grid import Grid, refuse_absurd_size
 from msumlp.imaging.image import Image, Scan, colour_or_grey
 
 
-def read_itk_image(path: Path) -> sitk.Image:
+def _header_of(path: Path) -> sitk.ImageFileReader:
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
+    return reader
+
+
+def header_field(path: Path, key: str) -> str | None:
+    """None also for a file that cannot be read."""
+    with suppress(RuntimeError):
+        return _header_of(path).GetMetaData(key)
+    return None
+
+
+def read_itk_image(path: Path) -> sitk.Image:
+    reader = _header_of(path)
     refuse_absurd_size([*reader.GetSize(), reader.GetNumberOfComponents()], path)
     return reader.Execute()
 

@@ -111,7 +111,9 @@ def _fit(scan: Image, template: Image, pose: np.ndarray, count: int = FEW_POINTS
         step = _least_squares(np.column_stack([moves, design]), error)[:12].reshape(3, 4)
         moved = np.abs(step).max()
         step *= LARGEST_STEP_MM / max(moved, LARGEST_STEP_MM)
-        pose = pose + np.vstack([np.column_stack([step[:, :3], radius * step[:, 3] - step[:, :3] @ middle]), [0] * 4]) / radius
+        pose = pose.copy()
+        pose[:3, :3] += step[:, :3] / radius
+        pose[:3, 3] += step[:, 3] - step[:, :3] @ middle / radius
         if moved < SETTLED_MM:
             break
     scales = np.linalg.svd(pose[:3, :3], compute_uv=False)

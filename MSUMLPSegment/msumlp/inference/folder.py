@@ -9,12 +9,14 @@ from filelock import FileLock
 
 from msumlp.errors import CancelledError, DeviceError, MsumlpError, UnsuitableScanError, plain_message
 from msumlp.files import visible_files, write_csv, write_text
-from msumlp.imaging.write import write_labels
+from msumlp.imaging.image import Segment
+from msumlp.imaging.write import write_labels, write_segments
 from msumlp.inference.folder_inputs import FolderInput
 from msumlp.inference.folder_results import VOLUMES_FILE, CaseOutcome
 from msumlp.inference.scans import Reading, measure_scan, read_input, segment_scan
 from msumlp.inference.segmenter import Options, Segmenter, open_segmenter
-from msumlp.measurement.segments import CSV_HEADER
+from msumlp.measurement.segments import CSV_HEADER, measure
+from msumlp.models.card import ModelCard
 from msumlp.models.store import MODEL_FILES, Model, sha256
 from msumlp.progress import Progress, part_of, silent
 from msumlp.records import from_json, read_json, to_json
@@ -81,13 +83,12 @@ def _segment_one(
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     recipe, path = hashlib.sha256(f"{settings}{stamps}".encode()).hexdigest(), output / source.result
     if path.exists():
-        untouched = earlier is not None and earlier.checksum == sha256(path)
+        checksum = sha256(path)
         if earlier and earlier.recipe == recipe:
-            # Figures would be stale for a result that someone has corrected since.
-            return (
-                replace(earlier, skipped=True) if untouched else replace(earlier, skipped=True, frames=[], doubt=None)
-            )
-        if not untouched:
+            # Figures would be stale for a result that another program has edited since.
+            current = checksum == (earlier.reviewed or earlier.checksum)
+            return replace(earlier, skipped=True) if current else replace(earlier, skipped=True, frames=[], doubt=None)
+        if not earlier or earlier.checksum != checksum:
             raise MsumlpError(f"{path} was edited or comes from elsewhere, so it is kept. Remove it to segment anew.")
     scan = read_input(source.paths, segmenter.card.input, reading)
     predictions = segment_scan(segmenter, scan, options, progress)
@@ -102,6 +103,25 @@ def _segment_one(
         recipe=recipe,
         checksum=sha256(path),
     )
+
+
+def note_review(
+    card: ModelCard, scans: list[FolderInput], output: Path, result: str, segments: list[Segment] | None
+) -> CaseOutcome:
+    """A reviewed result has no doubt left to rank by. Corrected `segments` replace it, and its figures in the table."""
+    source = next((scan for scan in scans if scan.result == result), None)
+    if source is None or (outcome := _journal_entry(output, source)) is None:
+        raise MsumlpError(f"{output / result} no longer belongs to a scan of the folder.")
+    note = "Reviewed."
+    if segments is not None:
+        scan, note = read_input(source.paths, card.input), "Corrected."
+        write_segments(output / result, segments, scan, card.name, edited=True)
+        outcome = replace(outcome, frames=[[measure(segment, scan.frames[0]) for segment in segments]])
+    notes = list(dict.fromkeys([*outcome.notes, note]))
+    outcome = replace(outcome, doubt=None, notes=notes, reviewed=sha256(output / result))
+    write_text(_journal_path(output, source), to_json(outcome))
+    _write_volumes(output, scans)
+    return outcome
 
 
 def _journal_path(output: Path, scan: FolderInput) -> Path:
@@ -121,7 +141,13 @@ def _write_volumes(output: Path, scans: list[FolderInput]) -> None:
         for outcome in sorted(outcomes, key=lambda outcome: -(outcome.doubt or 0)):
             for frame, measurements in enumerate(outcome.frames):
                 rows += [
-                    [outcome.result, frame, *m.row(), round(outcome.doubt or 0, 4), " ".join(outcome.notes)]
+                    [
+                        outcome.result,
+                        frame,
+                        *m.row(),
+                        outcome.doubt and round(outcome.doubt, 4),
+                        " ".join(outcome.notes),
+                    ]
                     for m in measurements
                 ]
             if not outcome.frames:

@@ -57,7 +57,7 @@ def _result_name(path: Path, is_dicom: bool, is_folder: bool) -> str:
 
 
 def _dicom_scans(files: list[Path]) -> list[Path]:
-    """A folder of slices is a scan. So is each picture with no place in the patient, and each patient's multi-frame file."""
+    """A folder of slices is a scan. So is a picture with no place in the patient, and a patient's multi-frame file."""
     by_folder: dict[Path, list[Path]] = {}
     for path in files:
         by_folder.setdefault(path.parent, []).append(path)

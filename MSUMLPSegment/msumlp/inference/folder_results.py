@@ -18,7 +18,8 @@ class CaseOutcome:
     notes: list[str] = field(default_factory=list)
     skipped: bool = False  # finished by an earlier run
     recipe: str = ""  # a hash of the input, the model and the options
-    checksum: str = ""  # of the result, as it was written
+    checksum: str = ""  # of the result, as the model gave it
+    reviewed: str = ""  # the checksum of the result as its review left it
 
 
 def summary(outcomes: list[CaseOutcome]) -> str:

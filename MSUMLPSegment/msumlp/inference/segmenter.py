@@ -18,9 +18,9 @@ from msumlp.inference.labelling import Labeller, doubt_table
 from msumlp.inference.layout import Layout, lay_out
 from msumlp.inference.prepare import check_channels, prepare
 from msumlp.inference.runtime import Runtime, open_runtime
+from msumlp.inference.sites import place
 from msumlp.inference.sliding_window import SlidingWindow
 from msumlp.inference.suitability import check_suitability, outgrows_crops
-from msumlp.inference.sites import place
 from msumlp.labels import Label
 from msumlp.models.card import ModelCard
 from msumlp.models.store import MODEL_FILES, Model, load_model

@@ -61,4 +61,5 @@ def _pose(image: Image, card: ModelCard, template: str) -> np.ndarray:
 
 
 def _failure(card: ModelCard, reason: str) -> NeedsRoiError:
-    return NeedsRoiError(f"'{card.name}' knows only crops, and could not place them itself: {reason}.")
+    size = " x ".join(f"{length:.0f}" for length in card.expects.roi_mm or ())
+    return NeedsRoiError(f"'{card.name}' knows only crops of about {size} mm, and could not place them: {reason}.")

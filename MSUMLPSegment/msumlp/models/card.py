@@ -165,7 +165,10 @@ class ModelCard:
         count, values = len(self.labels), {label.value for label in self.labels}
         require(0 < count <= MAX_LABELS, f"a model has 1 to {MAX_LABELS} labels")
         every = self.labels + self.site_labels
-        require(len({x.value for x in every}) == len({name_key(x.name) for x in every}) == len(every), "two labels are alike")
+        require(
+            len({x.value for x in every}) == len({name_key(x.name) for x in every}) == len(every),
+            "two labels are alike",
+        )
         require(all(len(site.labels) == count for site in self.sites), "a site needs one label for each of the model's")
         placeable = self.expects.roi_mm and self.input.spacing and self.input.orientation == "anatomical"
         require(placeable or not self.sites, "sites need 'roi_mm', a spacing and the anatomical orientation")

@@ -1,5 +1,6 @@
 """The worker's answers about datasets."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +8,11 @@ import numpy as np
 from msumlp.datasets import editing
 from msumlp.datasets.cases import read_case
 from msumlp.datasets.survey import survey
-from msumlp.imaging.image import LabelMap, Segment
+from msumlp.imaging.image import Image, LabelMap, Segment
 from msumlp.imaging.masks import read_segments, value_counts
 from msumlp.imaging.segment_algebra import combined
 from msumlp.labels import default_label
 from msumlp.worker import messages
-from msumlp.worker.correcting import opened
 from msumlp.worker.session import Session
 
 
@@ -26,15 +26,16 @@ def check(session: Session, request: messages.CheckDataset) -> messages.DatasetC
     return messages.DatasetChecked(cases, sorted(checked.unnamed), checked.findings)
 
 
-def save(session: Session, request: messages.SaveCase) -> messages.Done:
+def save(session: Session, request: messages.SaveCase) -> messages.CaseSaved:
     channels, segments = (
         list(map(session.exchange.take_image, request.channels)),
         session.exchange.take_segments(request.segments),
     )
-    if request.reopened:
-        editing.replace_labels(Path(request.dataset), request.name, segments)
-        return messages.Done(request.name)
-    return messages.Done(editing.add_case(Path(request.dataset), request.name, channels, segments, request.patient))
+    folder = Path(request.dataset)
+    if case := editing.case_showing(folder, request.name, channels):
+        editing.replace_labels(folder, case, segments, channels[0].grid)
+        return messages.CaseSaved(case.name, True)
+    return messages.CaseSaved(editing.add_case(folder, request.name, channels, segments, request.patient), False)
 
 
 def reopen(session: Session, request: messages.OpenCase) -> messages.CaseOpened:
@@ -49,6 +50,13 @@ def reopen(session: Session, request: messages.OpenCase) -> messages.CaseOpened:
             known = by_name.get(segment.label.name)
             by_name[segment.label.name] = combined(known, segment, np.logical_or) if known else segment
     return opened(session, image, list(by_name.values()), [])
+
+
+def opened(session: Session, image: Image, segments: list[Segment], notes: list[str]) -> messages.CaseOpened:
+    channels = [image] if image.colour else [replace(image, array=channel[None]) for channel in image.array]
+    return messages.CaseOpened(
+        list(map(session.exchange.put_image, channels)), session.exchange.put_segments(segments), notes
+    )
 
 
 def remove(session: Session, request: messages.RemoveCase) -> messages.Done:

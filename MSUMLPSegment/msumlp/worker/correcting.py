@@ -8,16 +8,13 @@ import numpy as np
 from msumlp.correction.corrector import Corrector, Edits, click_network
 from msumlp.correction.doubt import doubtful_spots
 from msumlp.correction.evidence import Evidence
-from msumlp.errors import MsumlpError, UnsuitableScanError
+from msumlp.errors import UnsuitableScanError
 from msumlp.imaging import formats
 from msumlp.imaging.grid import bounding_box
-from msumlp.imaging.image import Image, Scan, Segment
-from msumlp.imaging.masks import read_segments
+from msumlp.imaging.image import Image, Scan
 from msumlp.imaging.read import stack_channels
 from msumlp.imaging.write import write_segments
-from msumlp.inference.scans import read_input
-from msumlp.inference.segmenter import Options, labels_for, open_segmenter
-from msumlp.models.store import load_model
+from msumlp.inference.segmenter import open_segmenter
 from msumlp.worker import messages
 from msumlp.worker.segmenting import options_of, predict
 from msumlp.worker.session import Session
@@ -63,22 +60,6 @@ def doubt(session: Session, request: messages.FindDoubt) -> messages.Doubt:
     percent, grid = replace(prediction, closeness=prediction.closeness[box]).doubt, image.grid.cropped(box)
     spots = [(r, a, s) for r, a, s in (spot.tolist() for spot in doubtful_spots(percent, grid))]
     return messages.Doubt(session.exchange.put_image(Image(percent[None], grid)), spots)
-
-
-def open_result(session: Session, request: messages.OpenResult) -> messages.CaseOpened:
-    card = load_model(request.model).card
-    scan = read_input([Path(path) for path in request.inputs], card.input)
-    if len(scan.frames) > 1:
-        raise MsumlpError(f"{request.inputs[0]} has several frames. Load it as a sequence to review it.")
-    segments = read_segments(Path(request.result), scan.grid, labels_for(scan.frames[0], card, Options()))
-    return opened(session, scan.frames[0], segments, scan.notes)
-
-
-def opened(session: Session, image: Image, segments: list[Segment], notes: list[str]) -> messages.CaseOpened:
-    channels = [image] if image.colour else [replace(image, array=channel[None]) for channel in image.array]
-    return messages.CaseOpened(
-        list(map(session.exchange.put_image, channels)), session.exchange.put_segments(segments), notes
-    )
 
 
 def export(session: Session, request: messages.ExportLabels) -> messages.Done:

@@ -123,7 +123,6 @@ class SaveCase:
     channels: list[ImageRef]
     segments: list[SegmentRef]
     patient: str | None = None
-    reopened: bool = False  # replace the labels of the case with this name
 
 
 @dataclass(frozen=True)
@@ -143,6 +142,17 @@ class OpenResult:
     model: str
     inputs: list[str]
     result: str
+
+
+@dataclass(frozen=True)
+class ReviewResult:
+    """With segments, they replace the result."""
+
+    model: str
+    folder: str
+    output: str
+    result: str
+    segments: list[SegmentRef] | None
 
 
 @dataclass(frozen=True)
@@ -243,6 +253,12 @@ class DatasetChecked:
     cases: dict[str, str]  # each one's labels, by its name
     unnamed: list[int]
     findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class CaseSaved:
+    name: str
+    replaced: bool
 
 
 @dataclass(frozen=True)

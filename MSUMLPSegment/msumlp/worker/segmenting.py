@@ -2,10 +2,8 @@
 
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 
 from msumlp.devices import list_devices
-from msumlp.errors import MsumlpError
 from msumlp.imaging.image import Image
 from msumlp.imaging.read import stack_channels
 from msumlp.inference.segmenter import Options, Prediction, checked_layout, open_segmenter
@@ -53,17 +51,3 @@ def frames(session: Session, request: messages.SegmentFrames) -> messages.Segmen
         prediction = predict(session, stack_channels(session.hold(frame)), request.setup, count == 1, progress)
         results.append(session.exchange.put_segments(prediction.label_map.segments()))
     return messages.Segmented(results)
-
-
-def folder(session: Session, request: messages.SegmentFolder) -> messages.FolderSegmented:
-    from msumlp.inference.folder import segment_folder
-    from msumlp.inference.folder_inputs import scans_in
-
-    model, source, output = load_model(request.setup.model), Path(request.folder), Path(request.output)
-    scans = scans_in(source, len(model.card.input_names), output)
-    if scans is None:
-        raise MsumlpError(f"{source} is one DICOM scan. Load it into Slicer, and click Segment.")
-    options = options_of(request.setup)
-    return messages.FolderSegmented(
-        segment_folder(model, source, scans, output, request.setup.device, options, progress=session.progress)
-    )

@@ -23,8 +23,9 @@ SECONDS_TO_TIDY_UP = 4
 # Each module is imported with its first request, so the worker starts, and can install, without torch.
 HANDLERS = {
     "install": {"Inspect": "inspect", "Install": "install"},
-    "segmenting": {"ListDevices": "devices", "Warm": "warm", "SegmentFrames": "frames", "SegmentFolder": "folder"},
-    "correcting": {"Correct": "correct", "FindDoubt": "doubt", "ExportLabels": "export", "OpenResult": "open_result"},
+    "segmenting": {"ListDevices": "devices", "Warm": "warm", "SegmentFrames": "frames"},
+    "folders": {"SegmentFolder": "segment", "OpenResult": "open_result", "ReviewResult": "review"},
+    "correcting": {"Correct": "correct", "FindDoubt": "doubt", "ExportLabels": "export"},
     "cases": {"CheckDataset": "check", "SaveCase": "save", "OpenCase": "reopen", "RemoveCase": "remove"},
     "modelling": {"Train": "train", "Evaluate": "evaluate", "AddModel": "add"},
 }

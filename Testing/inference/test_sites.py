@@ -1,0 +1,76 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from nilearn.datasets import MNI152_FILE_PATH as HEAD
+from scipy.spatial.transform import Rotation
+
+import samples
+from msumlp.errors import NeedsRoiError
+from msumlp.imaging.masks import read_segments
+from msumlp.imaging.read import read_scan
+from msumlp.inference.segmenter import open_segmenter
+
+NAMES = ["left anterior", "left posterior", "right anterior", "right posterior"]
+
+
+@pytest.fixture(scope="module")
+def head():
+    return read_scan(Path(HEAD)).frames[0]
+
+
+@pytest.fixture(scope="module")
+def upright(head):
+    return open_segmenter("hippocampus-mri").segment(head).label_map
+
+
+def centre(segment):
+    return segment.grid.to_world(np.argwhere(segment.mask).mean(0))
+
+
+def test_a_whole_head_gives_each_side_its_own_coded_segments(upright):
+    found = upright.segments()
+    assert [segment.label.name for segment in found] == NAMES
+    assert [segment.label.modifier.meaning for segment in found] == ["Left", "Left", "Right", "Right"]
+    for segment, expected in zip(found, [(-26, -13, -20), (-27, -31, -7), (26, -13, -20), (27, -31, -7)], strict=True):
+        assert np.linalg.norm(centre(segment) - expected) < 5 and 1500 < segment.mask.sum() < 3000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_head_that_is_turned_scaled_shaded_and_stored_otherwise_gives_the_same_voxels(head, upright, seed):
+    rng, matrix = np.random.default_rng(seed), np.eye(4)
+    matrix[:3, :3] = Rotation.from_euler("xyz", rng.uniform(-30, 30, 3), degrees=True).as_matrix()
+    matrix[:3] = np.column_stack([matrix[:3, :3] * rng.uniform(0.8, 1.05), rng.uniform(-80, 80, 3)])
+    shade = np.exp(sum(rng.normal(0, 0.3) * x for x in np.ix_(*(np.linspace(-1, 1, n) for n in head.grid.shape))))
+    moved = replace(head, array=head.array * shade, grid=replace(head.grid, affine=matrix @ head.grid.affine))
+    order, flips = rng.permutation(3).tolist(), (rng.random(3) < 0.5).tolist()
+    found = open_segmenter("hippocampus-mri").segment(samples.stored_as(moved, order, flips)).label_map.array
+    found = samples.restored(found, order, flips)
+    assert min(samples.dice(found == x.value, upright.array == x.value) for x in upright.labels) > 0.88
+
+
+@pytest.mark.parametrize("fault", ["no head", "inverted contrast", "upper half", "one side gone"])
+def test_a_failed_placement_says_so(head, fault):
+    array, grid = head.array.copy(), head.grid
+    if fault == "no head":
+        array = samples.lumpy(grid).array
+    elif fault == "inverted contrast":
+        array = (array.max() - array) * (array > 0)
+    elif fault == "upper half":
+        array, grid = array[:, 80:], grid.cropped((slice(80, 189), slice(0, 233), slice(0, 197)))
+    else:
+        array[0, 35:85, 85:140, 105:145] = 0
+    with pytest.raises(NeedsRoiError, match="could not place"):
+        open_segmenter("hippocampus-mri").segment(replace(head, array=array, grid=grid))
+
+
+def test_a_whole_heads_label_map_is_corrected_by_its_sided_names(run, head, upright, tmp_path):
+    result, fixed = tmp_path / "labels.nii.gz", tmp_path / "fixed.seg.nrrd"
+    assert "right posterior" in run("segment", HEAD, "-m", "hippocampus-mri", "-o", result)[1]
+    before = upright.segments()
+    points = samples.markups(tmp_path / "p.mrk.json", [("right anterior", centre(before[2]) + np.array([0, 0, 8]))])
+    assert run("correct", HEAD, result, "-m", "hippocampus-mri", "--points", points, "-o", fixed)[0] == 0
+    after = read_segments(fixed, head.grid, [])
+    assert [segment.label.name for segment in after] == NAMES
+    assert after[2].mask.sum() > before[2].mask.sum() and after[0].mask.sum() == before[0].mask.sum()
