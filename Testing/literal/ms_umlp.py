@@ -24,9 +24,15 @@ def block(weights, x):
     return u + F.instance_norm(mixing(weights.channel, u, 1))
 
 
+def convolve(layer, x):
+    return (F.conv_transpose3d if layer.transposed else F.conv3d)(
+        x, layer.weight, layer.bias, layer.stride, layer.padding
+    )
+
+
 def units(sequence, x):
     for unit in sequence:
-        x = F.leaky_relu(F.instance_norm(unit.conv(x), weight=unit.norm.weight, bias=unit.norm.bias))
+        x = F.leaky_relu(F.instance_norm(convolve(unit.conv, x), weight=unit.norm.weight, bias=unit.norm.bias))
     return x
 
 
@@ -40,8 +46,8 @@ def forward(network, x):
         skips.append(x)
     decoded = []
     for stage, skip in zip(network.decoder[::-1], skips[-2::-1], strict=True):
-        x = torch.cat([stage.up(x), skip], 1)
-        x = stage.merge(block(stage.block, x)) if stage.wide else block(stage.block, stage.merge(x))
+        x = torch.cat([convolve(stage.up, x), skip], 1)
+        x = convolve(stage.merge, block(stage.block, x)) if stage.wide else block(stage.block, convolve(stage.merge, x))
         decoded.insert(0, x)
-    maps = [F.leaky_relu(network.expand(x) + fine), *decoded]
-    return [head(features) for head, features in zip(network.heads, maps, strict=False)]
+    maps = [F.leaky_relu(convolve(network.expand, x) + fine), *decoded]
+    return [convolve(head, features) for head, features in zip(network.heads, maps, strict=False)]

@@ -34,7 +34,7 @@ def test_a_folded_mlp_equals_its_scales_at_any_length(length):
     ("make", "literal", "shape"),
     [
         (lambda: MSUMLP(2, 3, (8, 16, 24), 4, [(2, 2, 2)] * 3), literal_ms_umlp, (2, 2, 8, 16, 24)),
-        (lambda: MSUMLP(1, 3, (3, 16, 8), 4, [(1, 2, 2)] * 3, 1, kernel=(1, 3, 3)), literal_ms_umlp, (2, 1, 3, 16, 8)),
+        (lambda: MSUMLP(1, 3, (3, 16, 8), 4, [(1, 2, 2)] * 3, 1, kernel=(1, 3, 3)), literal_ms_umlp, (1, 1, 3, 16, 8)),
         (lambda: MSUMLP(1, 2, (4, 8, 8), 128, [(1, 2, 2), (2, 2, 2)], 1, 256), literal_ms_umlp, (1, 1, 4, 8, 8)),
         (lambda: ACCUNet(3, 2, (1, 32, 48), 8, 2, 2, 5), literal_acc_unet, (3, 3, 1, 32, 48)),
     ],

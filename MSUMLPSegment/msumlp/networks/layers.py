@@ -8,6 +8,19 @@ from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
 
+def channels_first(x: Tensor) -> Tensor:
+    return x.permute(0, 4, 1, 2, 3)
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 4, 1).contiguous()
+
+
+def _misses_onednn(x: Tensor) -> bool:
+    """torch gives a float32 batch of one to its own 3D kernels, which are slow and drop the channels-last layout."""
+    return x.device.type == "cpu" and x.dtype != torch.bfloat16 and not torch.jit.is_tracing() and len(x) == 1
+
+
 class InstanceNorm(nn.Module):
     def __init__(self, channels: int, affine: bool) -> None:
         super().__init__()
@@ -23,6 +36,39 @@ class InstanceNorm(nn.Module):
         samples = [x] if len(x) == 1 else x.split(1)
         normed = [F.batch_norm(sample, None, None, self.weight, self.bias, True) for sample in samples]
         return normed[0] if len(normed) == 1 else torch.cat(normed)
+
+
+class Conv3d(nn.Conv3d):
+    """Where torch would be slow, the slices are the batch of a 2D convolution, with their neighbours as channels."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not _misses_onednn(input):
+            return super().forward(input)
+        if self.weight.shape[2:].numel() == 1:
+            return channels_first(F.linear(channels_last(input), self.weight.flatten(1), self.bias))
+        slices, depth, step = channels_last(input).squeeze(0), self.kernel_size[0], self.stride[0]
+        if depth > 1 or step > 1:
+            padded = F.pad(slices, (0, 0, 0, 0, 0, 0, depth // 2, depth // 2))
+            slices = torch.cat([padded[first : first + len(slices) : step] for first in range(depth)], dim=-1)
+        weight = self.weight.transpose(1, 2).flatten(1, 2).contiguous(memory_format=torch.channels_last)
+        output = F.conv2d(slices.permute(0, 3, 1, 2), weight, self.bias, self.stride[1:], self.padding[1:])
+        return channels_first(output.permute(0, 2, 3, 1).contiguous()[None])
+
+
+class Enlargement(nn.ConvTranspose3d):
+    """A transposed convolution whose kernel is its stride, and so a matrix product for each voxel."""
+
+    def __init__(self, inputs: int, outputs: int, stride: tuple[int, int, int]) -> None:
+        super().__init__(inputs, outputs, stride, stride)
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        if not _misses_onednn(input):
+            return super().forward(input)
+        assert self.bias is not None
+        matrix = channels_last(self.weight).flatten(1).T
+        cells = F.linear(channels_last(input), matrix, self.bias.repeat(len(matrix) // len(self.bias)))
+        cells = cells.unflatten(-1, (*self.stride, -1)).permute(0, 1, 4, 2, 5, 3, 6, 7)
+        return channels_first(cells.flatten(5, 6).flatten(3, 4).flatten(1, 2))
 
 
 class DepthwiseConv3d(nn.Conv3d):

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from msumlp.networks.layers import DepthwiseConv3d, InstanceNorm
+from msumlp.networks.layers import Conv3d, DepthwiseConv3d, Enlargement, InstanceNorm, channels_first, channels_last
 from msumlp.networks.multi_scale_mlp import MultiScaleMLP
 
 SUPERVISED_OUTPUTS = 3
@@ -17,14 +17,6 @@ WIDE_MERGE_FROM = 256
 def _triple(values: Sequence[int]) -> tuple[int, int, int]:
     depth, height, width = values
     return depth, height, width
-
-
-def channels_first(x: Tensor) -> Tensor:
-    return x.permute(0, 4, 1, 2, 3)
-
-
-def channels_last(x: Tensor) -> Tensor:
-    return x.permute(0, 2, 3, 4, 1).contiguous()
 
 
 class AxisMixing(nn.Module):
@@ -71,7 +63,7 @@ class ConvUnit(nn.Module):
     def __init__(self, inputs: int, outputs: int, kernel: Sequence[int], stride: Sequence[int]) -> None:
         super().__init__()
         d, h, w = kernel
-        self.conv = nn.Conv3d(inputs, outputs, (d, h, w), _triple(stride), (d // 2, h // 2, w // 2), bias=False)
+        self.conv = Conv3d(inputs, outputs, (d, h, w), _triple(stride), (d // 2, h // 2, w // 2), bias=False)
         self.norm = InstanceNorm(outputs, affine=True)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -82,8 +74,8 @@ class DecoderStage(nn.Module):
     def __init__(self, deeper: int, width: int, shape: Sequence[int], stride: Sequence[int]) -> None:
         super().__init__()
         self.wide = width >= WIDE_MERGE_FROM
-        self.up = nn.ConvTranspose3d(deeper, width, _triple(stride), _triple(stride))
-        self.merge = nn.Conv3d(2 * width, width, 1)
+        self.up = Enlargement(deeper, width, _triple(stride))
+        self.merge = Conv3d(2 * width, width, 1)
         self.block = DwMSMLPBlock(2 * width if self.wide else width, shape)
 
     def forward(self, x: Tensor, skip: Tensor) -> Tensor:
@@ -130,8 +122,8 @@ class MSUMLP(nn.Module):
         levels = range(len(widths) - 1)
         self.down = nn.ModuleList(ConvUnit(widths[i], widths[i + 1], (3, 3, 3), strides[i + 1]) for i in levels)
         self.decoder = nn.ModuleList(DecoderStage(widths[i + 1], widths[i], shapes[i], strides[i + 1]) for i in levels)
-        self.expand = nn.ConvTranspose3d(widths[0], base, _triple(strides[0]), _triple(strides[0]))
-        self.heads = nn.ModuleList(nn.Conv3d(w, classes, 1) for w in [base, *widths[:-1]][:SUPERVISED_OUTPUTS])
+        self.expand = Enlargement(widths[0], base, _triple(strides[0]))
+        self.heads = nn.ModuleList(Conv3d(w, classes, 1) for w in [base, *widths[:-1]][:SUPERVISED_OUTPUTS])
 
     def forward(self, x: Tensor) -> list[Tensor]:
         """Logits at full size, followed in training by the coarser supervised ones."""
