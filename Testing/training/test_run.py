@@ -220,4 +220,4 @@ def test_other_anatomy_takes_neither_the_starting_models_names_nor_its_mirroring
         samples.save(tmp_path / f"set/{seed}_gt.nii", labels.astype(np.uint8), on)
     card = msumlp.train(tmp_path / "set", tmp_path / "m", start="heart-mri", steps=1).card
     assert [label.name for label in card.labels] == ["label 1", "label 2"] and card.cycle is None
-    assert (card.input.orientation, card.mirror_axes) == ("stack", []) and "non-commercial" in card.about.licence
+    assert (card.input.orientation, card.mirror_axes) == ("anatomical", []) and "non-commercial" in card.about.licence

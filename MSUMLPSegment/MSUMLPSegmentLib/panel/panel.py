@@ -39,6 +39,7 @@ class Panel:
         layout.addWidget(notice)
         # A node is announced before it has its voxels, so the panel looks a moment later.
         self._later = widgets.timer(0, self._scene_changed)
+        self._follower = InputFollower(bench)
         scene = slicer.mrmlScene
         self._scene_observers = [
             scene.AddObserver(scene.StartCloseEvent, lambda *_: self._scene_closing()),
@@ -49,7 +50,6 @@ class Panel:
                 for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent)
             ),
         ]
-        self._follower = InputFollower(bench)
         self._parameters, self._selection = Watch("ModifiedEvent", bench.changed), Watch("ModifiedEvent", self._soon)
         self._sharing = widgets.timer(0, lambda: share_names(bench.output))
         self._names = Watch(slicer.vtkSegmentation.SegmentModified, lambda: self._sharing.start())

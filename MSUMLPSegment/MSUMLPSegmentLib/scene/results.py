@@ -98,8 +98,8 @@ def _filled(node: Any, found: list[Segment], placement: Placement, origin: Origi
             segments.add_segment(node, segments.seen_from(segment, placement.from_world), placement.lattice)
         node.SetAttribute(MODEL, origin.model)
         node.SetAttribute(FORCED, "1" if origin.forced else "")
-        in_voxels = origin.roi and np.linalg.solve(placement.lattice.affine, placement.from_world @ origin.roi.affine)
-        node.SetAttribute(ROI, "" if in_voxels is None else json.dumps(in_voxels.tolist()))
+        to_voxels = np.linalg.solve(placement.lattice.affine, placement.from_world)
+        node.SetAttribute(ROI, json.dumps((to_voxels @ origin.roi.affine).tolist()) if origin.roi else "")
         edits.mark_as_ours(node)
     finally:
         node.EndModify(modifying)

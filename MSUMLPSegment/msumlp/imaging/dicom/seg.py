@@ -119,6 +119,16 @@ def _complete(sources: list[Dataset], thickness: float) -> None:
         source.SOPInstanceUID = source.get("SOPInstanceUID") or highdicom.UID()
         for keyword in MAY_BE_EMPTY:
             setattr(source, keyword, source.get(keyword) or None)
+        _share_geometry(source)
+
+
+def _share_geometry(source: Dataset) -> None:
+    """Scanners may repeat in every frame what highdicom looks for only among the shared groups."""
+    frames = source.get("PerFrameFunctionalGroupsSequence") or []
+    for keyword in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+        if frames and keyword in frames[0]:
+            source.SharedFunctionalGroupsSequence = source.get("SharedFunctionalGroupsSequence") or [Dataset()]
+            source.SharedFunctionalGroupsSequence[0][keyword] = frames[0][keyword]
 
 
 def _describe(number: int, label: Label, model: str | None, edited: bool) -> highdicom.seg.SegmentDescription:
