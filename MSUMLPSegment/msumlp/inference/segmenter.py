@@ -132,7 +132,7 @@ class Segmenter:
         )
 
     def window(self, options: Options) -> SlidingWindow:
-        card, mirror_axes = self.card, self.card.mirror_axes if options.mirror else []
+        card, mirror_axes = self.card, self.card.mirror_axes if options.mirror else self.card.always_mirrored
         return SlidingWindow(self.runtime, card.network.patch, len(card.labels) + 1, mirror_axes, options.shortcuts)
 
     def _label(self, array: np.ndarray, layout: Layout, options: Options, progress: Progress) -> Labeller:

@@ -152,6 +152,7 @@ class ModelCard:
     expects: ExpectedScan = ExpectedScan()
     sites: list[Site] = field(default_factory=list)
     mirror_axes: list[int] = field(default_factory=list)
+    always_mirrored: list[int] = field(default_factory=list)  # those that are averaged over without being asked
     cleanup: list[Cleanup] = field(default_factory=list)
     doubt_temperature: float = 1.0
     cycle: CycleMeasures | None = None
@@ -176,6 +177,7 @@ class ModelCard:
         named += self.cycle.cavities + self.cycle.walls if self.cycle else []
         require(values.issuperset(named), "'cleanup' or 'cycle' names a value that no label has")
         require({0, 1, 2}.issuperset(self.mirror_axes), "mirror axes are 0, 1 and 2")
+        require(set(self.always_mirrored) <= set(self.mirror_axes), "'always_mirrored' must be among the mirror axes")
         require(self.doubt_temperature > 0, "the doubt temperature must be above 0")
 
     @property
