@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
+ONEDNN_THRESHOLD = 20480  # of `use_mkldnn` in torch's Convolution.cpp
+
 
 def channels_first(x: Tensor) -> Tensor:
     return x.permute(0, 4, 1, 2, 3)
@@ -17,8 +19,9 @@ def channels_last(x: Tensor) -> Tensor:
 
 
 def _misses_onednn(x: Tensor) -> bool:
-    """torch gives a float32 batch of one to its own 3D kernels, which are slow and drop the channels-last layout."""
-    return x.device.type == "cpu" and x.dtype != torch.bfloat16 and not torch.jit.is_tracing() and len(x) == 1
+    """torch gives one small float32 sample to its own 3D kernels, which are slow and drop the channels-last layout."""
+    eager_float = x.device.type == "cpu" and x.dtype != torch.bfloat16 and not torch.jit.is_tracing()
+    return eager_float and len(x) == 1 and x.shape[:4].numel() <= ONEDNN_THRESHOLD
 
 
 class InstanceNorm(nn.Module):
