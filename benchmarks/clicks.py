@@ -17,7 +17,7 @@ from msumlp.imaging.segment_algebra import flattened
 from msumlp.inference.segmenter import Options, Prediction, Segmenter, open_segmenter
 
 CLICKS = 5
-AROUND = 5  # voxels in the slice's plane
+AROUND = (5, 10, 20)  # voxels in the slice's plane
 RADII = (2, 3, 4, 6, 8, 11, 15, 20, 27, 36)
 
 
@@ -53,17 +53,17 @@ def brushed(start: LabelMap, wanted: np.ndarray, radius: float) -> float:
     return dice(found, wanted, [label.value for label in start.labels])
 
 
-def errors_in_most_doubtful_tenth(prediction: Prediction, wanted: np.ndarray, grid: Grid) -> np.ndarray:
-    """Of the voxels in and around the predicted segments: the errors in that tenth, and all errors."""
-    found, size = prediction.label_map.array, [1 if axis == grid.slice_axis else 2 * AROUND + 1 for axis in range(3)]
+def errors_in_most_doubtful_tenth(prediction: Prediction, wanted: np.ndarray, grid: Grid, around: int) -> list[int]:
+    """Of the voxels in and around the predicted segments: the errors in that tenth, all errors, and all voxels."""
+    found, size = prediction.label_map.array, [1 if axis == grid.slice_axis else 2 * around + 1 for axis in range(3)]
     region = ndimage.maximum_filter(found > 0, size)
     wrong = (found != wanted)[region][np.argsort(-prediction.closeness[region].astype(int), kind="stable")]
-    return np.array([wrong[: len(wrong) // 10].sum(), wrong.sum()])
+    return [wrong[: len(wrong) // 10].sum(), wrong.sum(), len(wrong)]
 
 
 def measure_case(
     segmenter: Segmenter, image: Image, wanted: np.ndarray, unguided: bool
-) -> tuple[list, list, np.ndarray]:
+) -> tuple[list, list, list]:
     prediction, decide = (
         segmenter.segment(image, Options(doubt=True)),
         click_network(None if unguided else segmenter.card),
@@ -73,7 +73,8 @@ def measure_case(
         start = LabelMap(np.zeros_like(start.array), start.grid, start.labels)
     corrector = Corrector(image, image.grid, decide, None if unguided else Evidence(image, segmenter, Options()))
     brushes = [brushed(start, wanted, radius) for radius in RADII]
-    return clicked(corrector, start, wanted), brushes, errors_in_most_doubtful_tenth(prediction, wanted, image.grid)
+    errors = [errors_in_most_doubtful_tenth(prediction, wanted, image.grid, around) for around in AROUND]
+    return clicked(corrector, start, wanted), brushes, errors
 
 
 def main() -> None:
@@ -94,7 +95,11 @@ def main() -> None:
         f"Error removed: {ours:.1%}; by the best ball brush "
         f"(radius {RADII[brushes.argmax()]}): {brush:.1%}; {ours / brush:.2f}x"
     )
-    print(f"The most doubtful tenth holds {10 * doubt[0] / doubt[1]:.1f}x its share of the errors")
+    for around, (in_tenth, errors, voxels) in zip(AROUND, doubt, strict=True):
+        print(
+            f"Within {around} voxels, {errors / voxels:.1%} are wrong, "
+            f"and the most doubtful tenth holds {10 * in_tenth / errors:.1f}x its share of those"
+        )
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import vtk  # noqa: F401  Slicer imports it as it starts
 
 from timing import report, seconds
 

@@ -221,3 +221,8 @@ def test_other_anatomy_takes_neither_the_starting_models_names_nor_its_mirroring
     card = msumlp.train(tmp_path / "set", tmp_path / "m", start="heart-mri", steps=1).card
     assert [label.name for label in card.labels] == ["label 1", "label 2"] and card.cycle is None
     assert (card.input.orientation, card.mirror_axes) == ("anatomical", []) and "non-commercial" in card.about.licence
+
+
+def test_fine_tuning_on_one_sides_crops_keeps_mirroring_for_the_other_site(data, tmp_path):
+    card = msumlp.train(data / "hippocampus/val", tmp_path / "m", start="hippocampus-mri", steps=1).card
+    assert [site.name for site in card.sites] == ["left", "right"] and card.mirror_axes == [2]
