@@ -61,9 +61,7 @@ def errors_in_most_doubtful_tenth(prediction: Prediction, wanted: np.ndarray, gr
     return [wrong[: len(wrong) // 10].sum(), wrong.sum(), len(wrong)]
 
 
-def measure_case(
-    segmenter: Segmenter, image: Image, wanted: np.ndarray, unguided: bool
-) -> tuple[list, list, list]:
+def measure_case(segmenter: Segmenter, image: Image, wanted: np.ndarray, unguided: bool) -> tuple[list, list, list]:
     prediction, decide = (
         segmenter.segment(image, Options(doubt=True)),
         click_network(None if unguided else segmenter.card),

@@ -1,5 +1,6 @@
 """Voxels with their geometry."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -67,13 +68,17 @@ class LabelMap:
     labels: list[Label]
 
     def segments(self) -> list[Segment]:
+        return list(self.each_segment())
+
+    def each_segment(self) -> Iterator[Segment]:
+        """One at a time, since scattered labels each need a mask of the whole scan."""
         from scipy import ndimage
 
         used = bounding_box(self.array) or (slice(0, 1),) * 3
         array, grid = self.array[used], self.grid.cropped(used)
         boxes = ndimage.find_objects(array, max((label.value for label in self.labels), default=1))
         parts = [(label, boxes[label.value - 1] or (slice(0, 1),) * 3) for label in self.labels]
-        return [Segment(label, array[box] == label.value, grid.cropped(box)) for label, box in parts]
+        return (Segment(label, array[box] == label.value, grid.cropped(box)) for label, box in parts)
 
 
 def label_dtype(labels: list[Label]) -> type[np.integer]:

@@ -56,6 +56,6 @@ def segment_scan(segmenter: Segmenter, scan: Scan, options: Options, progress: P
 
 def measure_scan(scan: Scan, predictions: Sequence[Prediction], roi: Grid | None) -> list[list[Measurement]]:
     return [
-        [measure(segment, frame, roi) for segment in prediction.label_map.segments()]
+        [measure(segment, frame, roi) for segment in prediction.label_map.each_segment()]
         for frame, prediction in zip(scan.frames, predictions, strict=True)
     ]

@@ -100,6 +100,7 @@ def _mean(segment: Segment, image: Image) -> float | None:
     if box is None:
         return None
     inside = resample_labels(segment.mask, segment.grid, image.grid.cropped(box)).astype(bool, copy=False)
-    values = image.array[(slice(3 if image.colour else 1), *box)][:, inside]
+    # A mask alone as the index is much faster than one beside a slice, which numpy turns into coordinates.
+    values = np.concatenate([channel[box][inside] for channel in image.array[: 3 if image.colour else 1]])
     values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
     return float(values.mean(dtype=float)) if values.size else None
