@@ -50,14 +50,14 @@ def main(data: Path) -> None:
     driver.click(panel.dataset.check)
     driver.open(panel.train).minutes.value = 1
     driver.click(panel.train.start)
-    driver.until(lambda: panel.train.status.bar.value > 450)
+    driver.until(lambda: panel.train.curve and panel.train.status.bar.value > 600)
     PIL.Image.fromarray(panel_picture(driver)).save(OUT / "train.png", optimize=True)
     driver.close()
 
     views = []
     for model, path, axis in (
         ("heart-mri", "acdc/val/patient090/patient090_frame04.nii.gz", 0),
-        ("breast-ultrasound", sorted(data.glob("busi/val/*).png"))[0], 0),
+        ("breast-ultrasound", "busi/val/benign (104).png", 0),
         ("hippocampus-mri", "hippocampus/val/imagesTr/hippocampus_039.nii.gz", 2),
     ):
         image = read_scan(data / path).frames[0]

@@ -139,7 +139,7 @@ class MeasureSection(Section):
             Line(x.name, x.color, [(n, s.get(x.name, 0)) for n, s in enumerate(sizes)])
             for x in (labels[now] if played else [])
         ]
-        draw_plot(self.plot, lines, _("frames"), marks)
+        draw_plot(self.plot, lines, _("frame {}"), marks)
         self.frame_row.visible = bool(self.cycle)
         for box, frame in zip((self.diastole, self.systole), marks, strict=False):
             widgets.set_value(box, frame, len(frames) - 1)

@@ -17,7 +17,7 @@ class Line:
 
 
 def draw_plot(
-    label: Any, lines: Sequence[Line], x_unit: str, marks: Sequence[float] = (), y_top: float | None = None
+    label: Any, lines: Sequence[Line], x_text: str, marks: Sequence[float] = (), y_top: float | None = None
 ) -> None:
     points = [point for line in lines for point in line.points]
     label.visible = len(points) > 1
@@ -40,7 +40,7 @@ def draw_plot(
         painter.drawLine(*place(0, share * y_top), *place(x_top, share * y_top))
         painter.setPen(ink)
         painter.drawText(2, place(0, share * y_top)[1] + 4, f"{share * y_top:.3g}")
-    end = f"{x_top:.3g} {x_unit}"
+    end = x_text.format(f"{x_top:.3g}")
     painter.drawText(WIDTH - 6 - painter.fontMetrics().horizontalAdvance(end), HEIGHT - 3, end)
     for mark in marks:
         painter.drawLine(*place(mark, 0), *place(mark, y_top))

@@ -160,7 +160,7 @@ class TrainSection(Section):
             (32, 140, 220),
             [(p.seconds / 60, p.dice) for p in self.curve if p.dice is not None],
         )
-        draw_plot(self.plot, [loss, dice], _("min"), y_top=1)
+        draw_plot(self.plot, [loss, dice], _("{} min"), y_top=1)
         if news.preview and not (picture := qt.QImage(news.preview)).isNull():
             self.preview.setPixmap(qt.QPixmap.fromImage(picture.scaledToHeight(PREVIEW_SIDE)))
             self.preview.visible = True

@@ -62,7 +62,7 @@ def study_case(case: Case, ignore_value: int | None) -> CaseFacts:
     }
     box = bounding_box(classes)
     labelled = classes[box] > 0 if box else np.zeros((0, 0, 0), bool)
-    intensities = voxels[(slice(None), *box)][:, labelled] if box else voxels[:, 0, 0, :0]
+    intensities = np.stack([channel[box][labelled] for channel in voxels]) if box else voxels[:, 0, 0, :0]
     in_slice = labelled.any(tuple(axis for axis in range(3) if axis != image.grid.slice_axis))
     return CaseFacts(
         case=case,
