@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import SimpleITK as sitk
 
-from msumlp.errors import MsumlpError
+from msumlp.errors import MsumlpError, file_errors_in_words
 from msumlp.evaluation.results import Evaluation
 from msumlp.files import PathLike
 from msumlp.imaging.itk import scan_from_itk, to_itk
@@ -25,6 +25,7 @@ from msumlp.training.job import TrainingJob, TrainingMonitor
 Source: TypeAlias = PathLike | sitk.Image
 
 
+@file_errors_in_words()
 def segment(
     image: Source | Sequence[Source],
     model: PathLike | Model,
@@ -57,7 +58,9 @@ def segment(
         >>> labels = segment("cine.nii.gz", "heart-mri", "cine.seg.nrrd")  # doctest: +SKIP
     """
     model = load_model(model)
-    sources = [image] if isinstance(image, str | os.PathLike | sitk.Image) else list(image)
+    sources: list[Any] = list(image) if isinstance(image, list | tuple) else [image]
+    if not sources or not all(isinstance(source, str | os.PathLike | sitk.Image) for source in sources):
+        raise MsumlpError("Give a scan as a path or a SimpleITK image, or as a list with one of those per channel.")
     scans = [scan_from_itk(s) if isinstance(s, sitk.Image) else read_scan(Path(s), series) for s in sources]
     scan = joined(scans, model.card.input, pixel_mm)
     if output:
@@ -74,6 +77,7 @@ def segment(
     return result
 
 
+@file_errors_in_words()
 def segment_folder(
     folder: PathLike, model: PathLike | Model, output: PathLike, *, device: str = "auto", force: bool = False
 ) -> list[CaseOutcome]:
@@ -88,6 +92,7 @@ def segment_folder(
     return folders.segment_folder(model, Path(folder), scans, Path(output), device, Options(force=force))
 
 
+@file_errors_in_words()
 def train(
     dataset: PathLike,
     output: PathLike,
@@ -113,12 +118,14 @@ def train(
     from msumlp.training.run import run_training
 
     folder = str(load_model(start).folder) if start else None
+    options["names"] = {str(value): name for value, name in options.get("names", {}).items()}
     job = TrainingJob(
         str(dataset), str(output), minutes=minutes, start=folder, recipe=str(recipe) if recipe else None, **options
     )
     return run_training(job, monitor or TrainingMonitor())
 
 
+@file_errors_in_words()
 def evaluate(
     dataset: PathLike,
     model: PathLike | Model,

@@ -1,6 +1,8 @@
 """Errors whose text is meant for the user, and the one place where others are put into words."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class MsumlpError(Exception):
@@ -37,3 +39,11 @@ def plain_message(error: BaseException) -> str:
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror}.{advice.get(error.errno or 0, '')}"
     return f"Unexpected {type(error).__name__}: {error}"
+
+
+@contextmanager
+def file_errors_in_words() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MsumlpError(plain_message(error)) from error

@@ -62,10 +62,15 @@ def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """All files below `folder`, less hidden ones and what archivers leave behind."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+    """All files below `folder`, through links too, less hidden ones and what archivers leave behind."""
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent).resolve()
+        if here in visited or here in folder.resolve().parents:  # links may form a ring, or lead back up
+            folders.clear()
+            continue
+        visited.add(here)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(found)
 

@@ -133,6 +133,8 @@ def test_equal_pictures_give_equal_masks_in_any_mode(run, data, tmp_path):
         ("glas/train/images/train_1.jpg", "breast-ultrasound", "in colour"),
         ("hippocampus/val/imagesTr/hippocampus_039.nii.gz", "heart-mri", "field of view"),
         ("acdc/val/patient090/patient090_frame04.nii.gz", "breast-ultrasound", "it is a volume"),
+        ("formats/abdomen_ct_3mm_labels.nii.gz", "heart-mri", "label map"),
+        ("acdc/val/patient090/patient090_frame04_gt.nii.gz", "heart-mri", "label map"),
     ],
 )
 def test_a_scan_of_another_kind_is_flagged_before_it_runs(run, data, tmp_path, path, model, cause):
@@ -175,45 +177,6 @@ def test_a_dicom_series_gives_labels_on_its_grid_or_a_dicom_seg(run, bright_mode
     assert pydicom.dcmread(tmp_path / "out.dcm").pixel_array.sum() == result.array.sum()
 
 
-def test_a_folder_run_reports_a_bad_file_goes_on_and_resumes(run, scan, bright_model, tmp_path):
-    (scan.parent / "broken.nii.gz").write_text("no")
-    samples.save(scan.parent / "sub" / "=cmd.nrrd", samples.ball_scan(ON, 12)[0].array, ON)
-    samples.save(scan.parent / "scan_gt.nii.gz", samples.ball_scan(ON)[1], ON)
-    (scan.parent / "=1+1.nii.gz").write_bytes(scan.read_bytes())
-    command = ("segment", scan.parent, "-m", bright_model, "-o", out := tmp_path / "out")
-    status, said, error = run(*command)
-    assert status == 1 and "3 segmented" in said and "broken.nii.gz" in error
-    rows = rows_in(out)
-    assert {row["case"] for row in rows} == {"scan.nii.gz", "sub/=cmd.nrrd", "'=1+1.nii.gz", "broken.nii.gz"}
-    assert (doubts := [float(row["doubt"] or 0) for row in rows]) == sorted(doubts, reverse=True)
-    (scan.parent / "broken.nii.gz").write_bytes(scan.read_bytes())
-    status, said, _ = run(*command)
-    assert status == 0 and "1 segmented, 3 already done" in said and len(rows_in(out)) == 4
-    assert "must be a folder other than the input" in run(*command[:-1], scan.parent)[2]
-
-
-def test_a_folder_rerun_redoes_stale_results_but_never_corrected_ones(run, scan, bright_model, tmp_path):
-    other = samples.save(scan.with_name("other.nii.gz"), samples.ball_scan(ON)[0].array, ON)
-    command = ("segment", scan.parent, "-m", bright_model, "-o", out := tmp_path / "out")
-    run(*command)
-    corrected = samples.save(out / scan.name, np.ones(ON.shape, np.uint8), ON).read_bytes()
-    assert "2 already done" in run(*command)[1]
-    for path in (scan, other):
-        samples.save(path, samples.ball_scan(ON, 12)[0].array, ON)
-    assert "was edited" in run(*command)[2] and (out / scan.name).read_bytes() == corrected
-    assert (array_in(out / other.name) == samples.ball_scan(ON, 12)[1]).all()
-
-
-def test_ranks_share_a_folder(run, scan, bright_model, tmp_path, monkeypatch):
-    for name in "abc":
-        scan.with_name(f"{name}.nii.gz").write_bytes(scan.read_bytes())
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    for rank in "01":
-        monkeypatch.setenv("RANK", rank)
-        assert "2 segmented" in run("segment", scan.parent, "-m", bright_model, "-o", tmp_path / "out")[1]
-    assert len(rows_in(tmp_path / "out")) == 4
-
-
 def test_models_devices_and_demo(run, tmp_path):
     assert [model["name"] for model in json.loads(run("models", "--json")[1])] == [
         "breast-ultrasound",
@@ -246,18 +209,18 @@ def test_a_converted_model_runs_without_torch_and_without_telemetry(run, scan, b
     assert "torch" not in loaded
 
 
-def test_a_folder_may_mix_files_and_series_and_a_resampled_one_is_noted(run, scan, bright_model, tmp_path):
-    for z in (0, 2, 4, 8, 10):
-        samples.dicom_slice(scan.parent / "series" / f"{z}", 100 * np.eye(20), (0, 0, z))
-    samples.save(scan.parent / "labels" / scan.name, samples.ball_scan(ON)[1], ON)
-    assert "2 segmented" in run("segment", scan.parent, "-m", bright_model, "-o", tmp_path / "out")[1]
-    assert {row["case"]: "uneven" in row["note"] for row in rows_in(tmp_path / "out")} == {
-        "scan.nii.gz": False,
-        "series.nii.gz": True,
-    }
-
-
 def test_a_tinted_ultrasound_is_not_flagged(run, data, tmp_path):
     grey = np.asarray(PIL.Image.open(data / "formats" / "benign (100).png").convert("L"))
     sepia = samples.save_picture(tmp_path / "sepia.png", (grey[..., None] * [1, 0.85, 0.6]).astype(np.uint8))
     assert run("segment", sepia, "-m", "breast-ultrasound", "-o", tmp_path / "out.png")[0] == 0
+
+
+def test_python_gives_its_own_error_for_every_slip(scan, bright_model, tmp_path):
+    for image, options in (
+        (np.ones((4, 4, 4)), {}),
+        ([], {}),
+        (scan, {"roi": "no.json"}),
+        (scan, {"output": scan / "a.nii"}),
+    ):
+        with pytest.raises(msumlp.MsumlpError):
+            msumlp.segment(image, bright_model, **options)

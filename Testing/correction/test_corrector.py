@@ -112,6 +112,7 @@ def test_the_command_corrects_from_markups(run, bright_model, tmp_path):
         assert run("correct", scan, wrong, "-m", bright_model, "-o", out, *options)[0] == 0
         results.append(sitk.GetArrayFromImage(sitk.ReadImage(out)))
     assert (results[0] == results[1]).all() and samples.dice(results[0], first) > 0.65
+    assert "Give the scan first" in run("correct", wrong, scan, "-o", out, "--points", named)[2]
     outside = samples.markups(tmp_path / "far.mrk.json", [("bright", (900, 0, 0))])
     for points, output, cause in (
         (plain[0], out, "'F-1' names no segment"),

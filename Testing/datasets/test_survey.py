@@ -257,3 +257,23 @@ def test_a_drawn_mask_is_read_however_the_editor_saved_it(tmp_path, kind):
     mask.save(tmp_path / "a_mask.png")
     samples.save_picture(tmp_path / "a.png", np.eye(40, dtype=np.uint8))
     assert (reference(survey(tmp_path))[0] == disc).all()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("case01_ses-1_T1w", "case01_ses-2_T1w", "case02_ses-1_T1w"),
+        ("sub-A01_acq-a_T1w", "sub-A01_acq-b_T1w", "sub-B01_acq-a_T1w"),
+        ("case01_visit1_left", "case01_visit2_right", "case02_visit1_left"),
+        ("listed-a", "listed-b", "unlisted"),
+    ],
+)
+def test_the_first_two_names_are_one_patients(tmp_path, names):
+    for name in names:
+        samples.save(tmp_path / f"{name}.nii", IMAGE.array, ON)
+        samples.save(tmp_path / f"{name}_gt.nii", LABELS, ON)
+    (tmp_path / "dataset.json").write_text(
+        json.dumps({"patients": {"Listed-A.nii": "1", "listed-b": "1", "typo": "1"}})
+    )
+    first, second, third = (facts.case.patient for facts in survey(tmp_path).cases)
+    assert first == second != third and "'typo'" in notes(survey(tmp_path))

@@ -8,7 +8,7 @@ from msumlp.cli.terminal import say, say_measurements
 from msumlp.correction.corrector import Corrector, click_network
 from msumlp.correction.evidence import Evidence
 from msumlp.correction.files import apply_prompts, read_prompts
-from msumlp.errors import MsumlpError
+from msumlp.errors import MsumlpError, UnsuitableScanError
 from msumlp.files import refuse_overwriting
 from msumlp.imaging.image import Segment
 from msumlp.imaging.markups import read_roi
@@ -16,6 +16,7 @@ from msumlp.imaging.masks import read_segments
 from msumlp.imaging.write import output_paths, write_segments
 from msumlp.inference.scans import Reading, read_input
 from msumlp.inference.segmenter import Options, labels_for, open_segmenter
+from msumlp.inference.suitability import looks_like_labels
 from msumlp.labels import default_label, name_key
 from msumlp.measurement.segments import measure
 
@@ -30,6 +31,8 @@ def correct(arguments: Namespace) -> None:
     scan = read_input(arguments.input, card.input if card else None, Reading(arguments.series, arguments.pixel_mm))
     if len(scan.frames) > 1:
         raise MsumlpError(f"{arguments.input[0]} has {len(scan.frames)} frames. Correct one frame at a time.")
+    if not arguments.force and looks_like_labels(scan.frames[0]):
+        raise UnsuitableScanError(f"{arguments.input[0]} is a label map. Give the scan first, then its segmentation.")
     say(*scan.notes)
     output_paths(arguments.output, scan, 1)
     image, options = scan.frames[0], Options(read_roi(arguments.roi) if arguments.roi else None, force=arguments.force)

@@ -16,9 +16,10 @@ MAX_CASES_OF_A_PATIENT_FOLDER = 12
 _IMAGE_FOLDER = re.compile(r"(?i)(?:images?|imgs?|originals?)(tr|ts|val)?")
 _ROLES = ("label", "labels", "mask", "seg", "segmentation", "gt")
 _HELD_OUT = {"val", "valid", "validation", "test", "ts"}
-_PATIENT = re.compile(r"(?i)(?<![a-z])(?:patient|subject|subj|sub|pat|pt)[_\- ]?0*(\d+)")
+_PATIENT = re.compile(r"(?i)(?<![a-z])(?:sub-([a-z]+\d[a-z\d]*)|(?:patient|subject|subj|sub|pat|pt)[_\- ]?0*(\d+))")
 _VISIT = re.compile(
-    r"(?i)[_\- ](?:(?:frame|ses|session|visit|slice|phase|tp?|day|week|run)[_\- ]?\d+|ed|es|pre|post|left|right)$"
+    r"(?i)[_\- ](?:(?:frame|ses|session|visit|slice|phase|tp?|day|week|run)[_\- ]?\d+|ed|es|pre|post|left|right)"
+    r"(?![a-z\d])"
 )
 
 
@@ -53,6 +54,7 @@ def discover(folder: Path) -> Dataset:
     images, labels = _sort_files(folder, files)
     siblings = Counter(folders for folders, _ in images.keys() & labels.keys())
     cases, unlabelled, problems = [], [], []
+    patients = {case_key(name): patient for name, patient in description.patients.items()}
     for key, paths in images.items():
         folders, stem = key[0], formats.stem_of(paths[0])
         name = "/".join([*folders, stem[: len(key[1])]])
@@ -64,11 +66,16 @@ def discover(folder: Path) -> Dataset:
             problems.append((name, f"Keep one of its label files: {', '.join(path.name for path in labels[key])}."))
         else:
             in_own_folder = folders and len(siblings) > 2 and max(siblings.values()) <= MAX_CASES_OF_A_PATIENT_FOLDER
-            patient = description.patients.get(name) or _patient(name, "/".join(folders) if in_own_folder else None)
+            patient = patients.get(case_key(name)) or _patient(name, "/".join(folders) if in_own_folder else None)
             cases.append(Case(name, paths, labels[key], patient, bool(_HELD_OUT & {f.lower() for f in folders})))
     for key in labels.keys() - images.keys():
         problems.append((str(labels[key][0].relative_to(folder)), "This label file has no image of the same name."))
     return Dataset(folder, description, cases, unlabelled, sorted(problems))
+
+
+def case_key(name: str) -> str:
+    """People name a case with or without its file's ending."""
+    return name.lower().removesuffix(next(filter(name.lower().endswith, formats.IMAGES), ""))
 
 
 def _sort_files(root: Path, files: list[Path]) -> tuple[dict[Key, list[Path]], dict[Key, list[Path]]]:
@@ -126,5 +133,5 @@ def _meaningful(folder_name: str) -> str:
 
 def _patient(name: str, own_folder: str | None) -> str:
     if numbered := _PATIENT.search(name):
-        return f"patient {numbered[1]}"
+        return f"patient {(numbered[1] or numbered[2]).lower()}"
     return own_folder or _VISIT.sub("", name).lower()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msumlp.datasets.cases import IGNORED, LabelKey
-from msumlp.datasets.discover import Case, Dataset, discover
+from msumlp.datasets.discover import Case, Dataset, case_key, discover
 from msumlp.datasets.facts import CaseFacts, study_case
 from msumlp.datasets.findings import Finding
 from msumlp.errors import MsumlpError, plain_message
@@ -37,6 +37,9 @@ def survey(folder: Path, progress: Progress = silent, sparse: bool = False) -> S
     dataset = discover(folder)
     findings = [Finding(name, text, error=True) for name, text in dataset.problems]
     findings += [Finding(name, "It has no label file, and is left out.") for name in dataset.unlabelled]
+    named, listed = {case_key(case.name) for case in dataset.cases}, set(map(case_key, dataset.description.patients))
+    if named - listed and listed - named:
+        findings.append(Finding("", f"No case matches these names under 'patients': {sorted(listed - named)[:9]}."))
     if not dataset.cases:
         layouts = "images/ beside labels/ or masks/; imagesTr/ beside labelsTr/; NAME beside NAME_gt, _mask or _seg"
         findings.append(Finding("", f"No image has a label file. Layouts: {layouts}.", error=True))

@@ -12,7 +12,7 @@ from msumlp.files import visible_files, write_csv, write_text
 from msumlp.imaging.image import Segment
 from msumlp.imaging.write import write_labels, write_segments
 from msumlp.inference.folder_inputs import FolderInput
-from msumlp.inference.folder_results import VOLUMES_FILE, CaseOutcome
+from msumlp.inference.folder_results import JOURNAL, VOLUMES_FILE, CaseOutcome
 from msumlp.inference.scans import Reading, measure_scan, read_input, segment_scan
 from msumlp.inference.segmenter import Options, Segmenter, open_segmenter
 from msumlp.measurement.segments import CSV_HEADER, measure
@@ -20,8 +20,6 @@ from msumlp.models.card import ModelCard
 from msumlp.models.store import MODEL_FILES, Model, sha256
 from msumlp.progress import Progress, part_of, silent
 from msumlp.records import from_json, read_json, to_json
-
-JOURNAL = ".msumlp"
 
 
 def segment_folder(
@@ -48,19 +46,24 @@ def segment_folder(
         for number, scan in enumerate(own):
             report = part_of(progress, number, len(own), f"Scan {number + 1} of {len(own)}")
             report("", 0)
-            earlier = _journal_entry(output, scan)
+            earlier, outcome = _journal_entry(output, scan), _blank_outcome(scan, str(settings))
+            if earlier and (output / scan.result).exists() and _is_another_scan(outcome, earlier):
+                taken = f"{output / scan.result} is the result of {earlier.inputs[0]}. Choose another output folder."
+                outcomes.append(replace(outcome, problem=taken))
+                continue
             try:
-                outcome = _segment_one(segmenter, scan, output, earlier, str(settings), options, reading, report)
+                outcome = _kept(output / scan.result, outcome, earlier) or _segmented(
+                    segmenter, scan, output, outcome, options, reading, report
+                )
             except (CancelledError, DeviceError):
                 raise
             except Exception as error:
-                problem, checksum = plain_message(error), earlier.checksum if earlier else ""
-                outcome = CaseOutcome(
-                    list(map(str, scan.paths)),
-                    scan.result,
-                    problem=problem,
+                outcome = replace(
+                    outcome,
+                    problem=plain_message(error),
                     unsuitable=isinstance(error, UnsuitableScanError),
-                    checksum=checksum,
+                    stamp="",
+                    checksum=earlier.checksum if earlier else "",
                 )
             write_text(_journal_path(output, scan), to_json(outcome))
             outcomes.append(outcome)
@@ -69,40 +72,56 @@ def segment_folder(
     return sorted(outcomes, key=lambda outcome: -(outcome.doubt or 0))
 
 
-def _segment_one(
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
+
+
+def _blank_outcome(source: FolderInput, settings: str) -> CaseOutcome:
+    files = [file for path in source.paths for file in (visible_files(path) if path.is_dir() else [path])]
+    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()]
+    return CaseOutcome(
+        list(map(str, source.paths)),
+        source.result,
+        place=_digest(os.path.realpath(source.paths[0])),
+        stamp=_digest(stamps),
+        settings=_digest(settings),
+    )
+
+
+def _is_another_scan(now: CaseOutcome, earlier: CaseOutcome) -> bool:
+    """Neither the same files moved, nor new files in the same place."""
+    return now.stamp != earlier.stamp and now.place != earlier.place
+
+
+def _kept(path: Path, now: CaseOutcome, earlier: CaseOutcome | None) -> CaseOutcome | None:
+    """The earlier outcome, if the result is up to date or someone has worked on it."""
+    if not path.exists():
+        return None
+    checksum = sha256(path)
+    edited = not earlier or checksum != earlier.checksum
+    if earlier and earlier.stamp == now.stamp and (earlier.settings == now.settings or edited or earlier.reviewed):
+        kept = replace(earlier, inputs=now.inputs, place=now.place, skipped=True)
+        # Figures would be stale for a result that another program has edited since.
+        return kept if checksum == (earlier.reviewed or earlier.checksum) else replace(kept, frames=[], doubt=None)
+    if edited:
+        raise MsumlpError(f"{path} was edited or comes from elsewhere, so it is kept. Remove it to segment anew.")
+    return None
+
+
+def _segmented(
     segmenter: Segmenter,
     source: FolderInput,
     output: Path,
-    earlier: CaseOutcome | None,
-    settings: str,
+    outcome: CaseOutcome,
     options: Options,
     reading: Reading,
     progress: Progress,
 ) -> CaseOutcome:
-    files = [file for path in source.paths for file in (visible_files(path) if path.is_dir() else [path])]
-    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    recipe, path = hashlib.sha256(f"{settings}{stamps}".encode()).hexdigest(), output / source.result
-    if path.exists():
-        checksum = sha256(path)
-        if earlier and earlier.recipe == recipe:
-            # Figures would be stale for a result that another program has edited since.
-            current = checksum == (earlier.reviewed or earlier.checksum)
-            return replace(earlier, skipped=True) if current else replace(earlier, skipped=True, frames=[], doubt=None)
-        if not earlier or earlier.checksum != checksum:
-            raise MsumlpError(f"{path} was edited or comes from elsewhere, so it is kept. Remove it to segment anew.")
-    scan = read_input(source.paths, segmenter.card.input, reading)
+    scan, path = read_input(source.paths, segmenter.card.input, reading), output / source.result
     predictions = segment_scan(segmenter, scan, options, progress)
     write_labels(path, [prediction.label_map for prediction in predictions], scan, segmenter.card.name)
     frames, doubt = measure_scan(scan, predictions, options.roi), max(p.doubt_score for p in predictions)
-    return CaseOutcome(
-        list(map(str, source.paths)),
-        source.result,
-        frames,
-        doubt,
-        notes=scan.notes,
-        recipe=recipe,
-        checksum=sha256(path),
-    )
+    return replace(outcome, frames=frames, doubt=doubt, notes=scan.notes, checksum=sha256(path))
 
 
 def note_review(
@@ -134,11 +153,13 @@ def _journal_entry(output: Path, scan: FolderInput) -> CaseOutcome | None:
 
 
 def _write_volumes(output: Path, scans: list[FolderInput]) -> None:
-    """From the journal, so that the table also has the scans of earlier runs and other ranks."""
+    """From the journal, so that the table also has the scans of other runs, ranks and input folders."""
     with FileLock(output / JOURNAL / "lock"):
-        outcomes = [outcome for scan in scans if (outcome := _journal_entry(output, scan))]
+        entries = [from_json(CaseOutcome, read_json(path), path) for path in (output / JOURNAL).glob("*.json")]
+        present = {scan.result for scan in scans}
+        outcomes = [entry for entry in entries if entry.result in present or (output / entry.result).exists()]
         rows: list[list[object]] = [["case", "frame", *CSV_HEADER, "doubt", "note"]]
-        for outcome in sorted(outcomes, key=lambda outcome: -(outcome.doubt or 0)):
+        for outcome in sorted(outcomes, key=lambda outcome: (-(outcome.doubt or 0), outcome.result)):
             for frame, measurements in enumerate(outcome.frames):
                 rows += [
                     [

@@ -10,8 +10,10 @@ from msumlp.files import visible_files
 from msumlp.imaging import formats
 from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_SUFFIX
 from msumlp.imaging.read import reading
+from msumlp.inference.folder_results import JOURNAL
 
 RESULT_ENDINGS = {".nhdr": ".nrrd", ".mhd": ".mha", **dict.fromkeys(formats.PICTURES, ".png")}
+UNREAD_FORMATS = (".hdr", ".mgh", ".mgz", ".mnc", ".par", ".zip")
 NEVER_DICOM = (*formats.IMAGES, ".json", ".cfg", ".csv", ".txt", ".md", ".raw", ".zraw")
 
 
@@ -22,9 +24,8 @@ class FolderInput:
 
 
 def scans_in(folder: Path, channels: int = 1, output: Path | None = None) -> list[FolderInput] | None:
-    """None if the folder is one DICOM scan. Label files are passed over."""
-    inner = output.resolve() if output and output.resolve() != folder.resolve() else None
-    files = [path for path in visible_files(folder) if not (inner and path.resolve().is_relative_to(inner))]
+    """None if the folder is one DICOM scan. Label files and results are passed over."""
+    files = _without_results(folder, output)
     images = [path for path in files if formats.ending_of(path) in formats.IMAGES]
     images = [
         path for path in images if not any(map(formats.LABEL_FOLDER.fullmatch, path.relative_to(folder).parts[:-1]))
@@ -41,13 +42,30 @@ def scans_in(folder: Path, channels: int = 1, output: Path | None = None) -> lis
         if ending != formats.SEG_NRRD and not beside_its_image:
             name = CHANNEL_SUFFIX.sub("", stem) + ending if channels > 1 else path.name
             groups.setdefault(path.with_name(name), []).append(path)
-    groups |= {path: [path] for path in dicom}
+    groups |= {path: [path] for path in (*dicom, *_unreadable(files, set(dicom)))}
     names = {path: _result_name(path.relative_to(folder), path in dicom, path.is_dir()) for path in groups}
     uses = Counter(name.lower() for name in names.values())
     for path, name in names.items():
         if uses[name.lower()] > 1 and not name.endswith(path.name):  # a.jpg and a.png must not share a.png
             names[path] = f"{path.relative_to(folder).as_posix()}{formats.ending_of(Path(name))}"
     return [FolderInput(paths, names[path]) for path, paths in sorted(groups.items())]
+
+
+def _without_results(folder: Path, output: Path | None) -> list[Path]:
+    files = visible_files(folder)
+    inner = {parent for path in files for parent in path.parents} - {folder, *folder.parents}
+    results = {each for each in inner if (each / JOURNAL).is_dir() or (output and each.resolve() == output.resolve())}
+    return [path for path in files if results.isdisjoint(path.parents)]
+
+
+def _unreadable(files: list[Path], dicom: set[Path]) -> list[Path]:
+    """What is meant as a scan must fail as one, not vanish. An archive beside its own contents is not."""
+    return [
+        path
+        for path in files
+        if (formats.ending_of(path) == formats.DICOM and dicom.isdisjoint((path, path.parent)))
+        or (formats.ending_of(path) in UNREAD_FORMATS and not path.with_suffix("").is_dir())
+    ]
 
 
 def _result_name(path: Path, is_dicom: bool, is_folder: bool) -> str:

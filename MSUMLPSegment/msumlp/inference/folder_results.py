@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from msumlp.measurement.segments import Measurement
 
 VOLUMES_FILE = "volumes.csv"
+JOURNAL = ".msumlp"
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,9 @@ class CaseOutcome:
     unsuitable: bool = False  # the problem is one that `force` overrides
     notes: list[str] = field(default_factory=list)
     skipped: bool = False  # finished by an earlier run
-    recipe: str = ""  # a hash of the input, the model and the options
+    place: str = ""  # a hash of where the input lies
+    stamp: str = ""  # of its files' names, sizes and times
+    settings: str = ""  # of the model and the options
     checksum: str = ""  # of the result, as the model gave it
     reviewed: str = ""  # the checksum of the result as its review left it
 

@@ -11,6 +11,7 @@ MODALITY_NAMES = {"CT": "a CT", "MR": "an MRI", "US": "an ultrasound", "PT": "a 
 UNINFORMATIVE_MODALITIES = (None, "", "OT", "SC")
 SIZE_TOLERANCE = 3.0
 CROP_TOLERANCE = 1.8
+FEW_LABEL_VALUES, MOST_LABEL_VALUES = 8, 128
 
 
 def sample_of(image: Image) -> np.ndarray:
@@ -26,6 +27,15 @@ def looks_like_ct(image: Image) -> bool:
     air, tissue = np.mean((values > -1100) & (values < -700)), np.mean((values > -200) & (values < 300))
     haze = np.mean((values > -2000) & (values < -1150))  # phase and difference images fill this range; CT does not
     return bool(air > 0.01 and tissue > 0.02 and haze < air / 4)
+
+
+def looks_like_labels(image: Image) -> bool:
+    """Mostly 0, with a few whole values, or some more that each fill whole areas."""
+    values = sample_of(image)[0]
+    kinds = np.unique(values)
+    if not 2 <= len(kinds) <= MOST_LABEL_VALUES or (kinds != kinds.round()).any() or np.mean(values == 0) < 0.5:
+        return False
+    return len(kinds) <= FEW_LABEL_VALUES or bool(np.mean((values[1:] == values[:-1])[values[1:] != 0]) > 0.5)
 
 
 def is_colourful(image: Image) -> bool:
@@ -68,6 +78,8 @@ def _kind_problem(image: Image, card: ModelCard) -> str | None:
         given = "CT" if looks_like_ct(image) else None
     if wanted and given and given != wanted:
         return f"it is {MODALITY_NAMES.get(given, given)}, and the model is for {MODALITY_NAMES.get(wanted, wanted)}"
+    if wanted and not given and looks_like_labels(image):
+        return "it is a label map, not a scan"
     if wanted == "CT" and not given and card.input.channels[0].window and not np.nanmin(sample_of(image)[0]) < -10:
         return "its values are not Hounsfield units, and the model is for a CT"
     if card.input.colour and not image.colour:

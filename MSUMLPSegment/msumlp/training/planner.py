@@ -106,7 +106,7 @@ def make_plan(
     except ValueError as error:
         raise MsumlpError(f"The plan is not possible: {error}.") from error
     card = replace(card, expects=replace(card.expects, compact_ml=_compact_ml(card, cases, geometry)))
-    if not planar and card.input.spacing and (geometry.extent <= 1.2 * np.multiply(size.patch, size.spacing)).all():
+    if not planar and size.spacing and (geometry.extent <= 1.2 * np.multiply(size.patch, size.spacing)).all():
         card = replace(card, always_mirrored=card.mirror_axes[-1:])  # one more tile costs little
     augmentation = _augmentation(card, flat, len(cases), capacity.run)
     regimen = asdict(Regimen(size.batch * capacity.ranks, augmentation)) | (

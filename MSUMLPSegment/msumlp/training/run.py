@@ -45,6 +45,8 @@ def run_training(job: TrainingJob, monitor: TrainingMonitor, began: float | None
     job = replace(job, output=str(output), dataset=str(Path(job.dataset).absolute()))
     monitor = monitor if rank() == 0 else TrainingMonitor()
     device = resolve_device(job.device)
+    if job.report:
+        Path(job.report).mkdir(parents=True, exist_ok=True)  # fail now, not after the training
     with process_group(device):
         if job.resume and checkpoint_path(output).is_file():
             state, tensors = load_checkpoint(checkpoint_path(output))

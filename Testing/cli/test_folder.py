@@ -1,0 +1,116 @@
+import csv
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+import msumlp
+import samples
+from msumlp.imaging.image import cropped_segment
+from msumlp.inference.folder import note_review
+from msumlp.inference.folder_inputs import scans_in
+
+ON = samples.grid((20, 30, 30), (2, 2, 2))
+
+
+def array_in(path):
+    return sitk.GetArrayFromImage(sitk.ReadImage(path))
+
+
+def rows_in(folder):
+    return list(csv.DictReader((folder / "volumes.csv").read_text("utf-8-sig").splitlines()))
+
+
+@pytest.fixture
+def scan(tmp_path):
+    return samples.save(tmp_path / "scans" / "scan.nii.gz", samples.ball_scan(ON)[0].array, ON)
+
+
+def test_a_folder_run_reports_a_bad_file_goes_on_and_resumes(run, scan, bright_model, tmp_path):
+    (scan.parent / "broken.nii.gz").write_text("no")
+    samples.save(scan.parent / "sub" / "=cmd.nrrd", samples.ball_scan(ON, 12)[0].array, ON)
+    samples.save(scan.parent / "scan_gt.nii.gz", samples.ball_scan(ON)[1], ON)
+    (scan.parent / "=1+1.nii.gz").write_bytes(scan.read_bytes())
+    command = ("segment", scan.parent, "-m", bright_model, "-o", out := tmp_path / "out")
+    status, said, error = run(*command)
+    assert status == 1 and "3 segmented" in said and "broken.nii.gz" in error
+    rows = rows_in(out)
+    assert {row["case"] for row in rows} == {"scan.nii.gz", "sub/=cmd.nrrd", "'=1+1.nii.gz", "broken.nii.gz"}
+    assert (doubts := [float(row["doubt"] or 0) for row in rows]) == sorted(doubts, reverse=True)
+    (scan.parent / "broken.nii.gz").write_bytes(scan.read_bytes())
+    status, said, _ = run(*command)
+    assert status == 0 and "1 segmented, 3 already done" in said and len(rows_in(out)) == 4
+    assert "must be a folder other than the input" in run(*command[:-1], scan.parent)[2]
+
+
+def test_a_folder_rerun_redoes_stale_results_but_never_corrected_ones(run, scan, bright_model, tmp_path):
+    other = samples.save(scan.with_name("other.nii.gz"), samples.ball_scan(ON)[0].array, ON)
+    command = ("segment", scan.parent, "-m", bright_model, "-o", out := tmp_path / "out")
+    run(*command)
+    corrected = samples.save(out / scan.name, np.ones(ON.shape, np.uint8), ON).read_bytes()
+    assert "2 already done" in run(*command)[1]
+    for path in (scan, other):
+        samples.save(path, samples.ball_scan(ON, 12)[0].array, ON)
+    assert "was edited" in run(*command)[2] and (out / scan.name).read_bytes() == corrected
+    assert (array_in(out / other.name) == samples.ball_scan(ON, 12)[1]).all()
+
+
+def test_ranks_share_a_folder(run, scan, bright_model, tmp_path, monkeypatch):
+    for name in "abc":
+        scan.with_name(f"{name}.nii.gz").write_bytes(scan.read_bytes())
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        assert "2 segmented" in run("segment", scan.parent, "-m", bright_model, "-o", tmp_path / "out")[1]
+    assert len(rows_in(tmp_path / "out")) == 4
+
+
+def test_a_folder_may_mix_files_and_series_and_a_resampled_one_is_noted(run, scan, bright_model, tmp_path):
+    for z in (0, 2, 4, 8, 10):
+        samples.dicom_slice(scan.parent / "series" / f"{z}", 100 * np.eye(20), (0, 0, z))
+    samples.save(scan.parent / "labels" / scan.name, samples.ball_scan(ON)[1], ON)
+    assert "2 segmented" in run("segment", scan.parent, "-m", bright_model, "-o", tmp_path / "out")[1]
+    assert {row["case"]: "uneven" in row["note"] for row in rows_in(tmp_path / "out")} == {
+        "scan.nii.gz": False,
+        "series.nii.gz": True,
+    }
+
+
+def test_a_review_outlives_a_rerun_with_other_settings(run, scan, bright_model, tmp_path):
+    command, card = (
+        ("segment", scan.parent, "-m", bright_model, "-o", tmp_path / "out"),
+        msumlp.load_model(bright_model).card,
+    )
+    run(*command)
+    fixed = cropped_segment(card.labels[0], samples.ball_scan(ON, 5)[1], ON)
+    note_review(card, scans_in(scan.parent), tmp_path / "out", scan.name, [fixed])
+    reviewed = rows_in(tmp_path / "out")
+    assert (
+        run(*command, "--mirror")[0] == 0
+        and rows_in(tmp_path / "out") == reviewed
+        and "Corrected" in reviewed[0]["note"]
+    )
+
+
+def test_a_second_input_folder_never_takes_the_firsts_results(run, scan, bright_model, tmp_path):
+    out = tmp_path / "out"
+    run("segment", scan.parent, "-m", bright_model, "-o", out)
+    first = (out / scan.name).read_bytes()
+    for name in (scan.name, "new.nii.gz"):
+        samples.save(tmp_path / "site b" / name, samples.ball_scan(ON, 12)[0].array, ON)
+    status, _, error = run("segment", tmp_path / "site b", "-m", bright_model, "-o", out)
+    assert status == 1 and "is the result of" in error and (out / scan.name).read_bytes() == first
+    assert {row["case"] for row in rows_in(out) if row["size"]} == {scan.name, "new.nii.gz"}
+    assert "1 already done" in run("segment", scan.parent.rename(tmp_path / "moved"), "-m", bright_model, "-o", out)[1]
+
+
+def test_no_scan_vanishes_and_no_result_becomes_one(run, scan, bright_model, tmp_path):
+    samples.save(tmp_path / "elsewhere/a.nii", samples.ball_scan(ON)[0].array, ON)
+    for name, target in (("linked", tmp_path / "elsewhere"), ("ring", scan.parent), ("up", tmp_path)):
+        (scan.parent / name).symlink_to(target)
+    (scan.parent / "series").mkdir()
+    for name in ("series/1.dcm", "old.hdr", "archive.zip"):
+        (scan.parent / name).write_text("no")
+    for output in (scan.parent / "one", scan.parent / "two", tmp_path):
+        _, said, error = run("segment", scan.parent, "-m", bright_model, "-o", output)
+        assert "2 segmented, 0 already done, 3 failed" in said and "old.hdr" in error and "Unexpected" not in error
