@@ -2,6 +2,8 @@
 
 import itertools
 import json
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -19,6 +21,11 @@ from msumlp.models.card import Channel, InputSpec, ModelCard, NetworkSpec
 
 STORAGE_ORDERS = list(itertools.product(itertools.permutations(range(3)), itertools.product([False, True], repeat=3)))
 TINY = {"base": 8, "strides": [[2, 2, 2], [2, 2, 2]], "blocks": 1}
+
+
+def head_file():
+    """The MNI152 template, found without importing nilearn, whose pandas does not load on numpy 1.26."""
+    return Path(find_spec("nilearn").origin).parent / "datasets/data/mni_icbm152_t1_tal_nlin_sym_09a_converted.nii.gz"
 
 
 def grid(shape, spacing=(1, 1, 1), degrees=(0, 0, 0), origin=(10, -20, 30), shear=0.0):

@@ -153,9 +153,8 @@ def test_force_runs_a_flagged_scan(run, data, tmp_path):
 
 
 def test_an_roi_on_a_whole_head_gives_one_hippocampus(run, tmp_path):
-    from nilearn.datasets import MNI152_FILE_PATH as HEAD
 
-    command = ("segment", HEAD, "-m", "hippocampus-mri", "-o", tmp_path / "out.nii.gz")
+    command = ("segment", samples.head_file(), "-m", "hippocampus-mri", "-o", tmp_path / "out.nii.gz")
     for side in (-1, 1):
         roi = samples.markups(tmp_path / "roi.mrk.json", [], "ROI", center=[26 * side, 23, -11], size=[38, 54, 42])
         assert run(*command, "--roi", roi)[0] == 0

@@ -1,9 +1,7 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
-from nilearn.datasets import MNI152_FILE_PATH as HEAD
 from scipy.spatial.transform import Rotation
 
 import samples
@@ -17,7 +15,7 @@ NAMES = ["left anterior", "left posterior", "right anterior", "right posterior"]
 
 @pytest.fixture(scope="module")
 def head():
-    return read_scan(Path(HEAD)).frames[0]
+    return read_scan(samples.head_file()).frames[0]
 
 
 @pytest.fixture(scope="module")
@@ -67,10 +65,10 @@ def test_a_failed_placement_says_so(head, fault):
 
 def test_a_whole_heads_label_map_is_corrected_by_its_sided_names(run, head, upright, tmp_path):
     result, fixed = tmp_path / "labels.nii.gz", tmp_path / "fixed.seg.nrrd"
-    assert "right posterior" in run("segment", HEAD, "-m", "hippocampus-mri", "-o", result)[1]
+    assert "right posterior" in run("segment", samples.head_file(), "-m", "hippocampus-mri", "-o", result)[1]
     before = upright.segments()
     points = samples.markups(tmp_path / "p.mrk.json", [("right anterior", centre(before[2]) + np.array([0, 0, 8]))])
-    assert run("correct", HEAD, result, "-m", "hippocampus-mri", "--points", points, "-o", fixed)[0] == 0
+    assert run("correct", samples.head_file(), result, "-m", "hippocampus-mri", "--points", points, "-o", fixed)[0] == 0
     after = read_segments(fixed, head.grid, [])
     assert [segment.label.name for segment in after] == NAMES
     assert after[2].mask.sum() > before[2].mask.sum() and after[0].mask.sum() == before[0].mask.sum()

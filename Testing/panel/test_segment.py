@@ -159,9 +159,8 @@ def test_a_model_with_two_channels_has_a_picker_for_each(driver, ball, home):
 
 
 def test_a_head_that_cannot_be_placed_is_offered_an_roi_and_a_ct_an_override(driver, data):
-    from nilearn.datasets import MNI152_FILE_PATH as HEAD
 
-    head, status = driver.load(Path(HEAD)), driver.panel.segment.status
+    head, status = driver.load(samples.head_file()), driver.panel.segment.status
     slicer.util.arrayFromVolume(head)[85:] = 0
     assert driver.segment(head, "hippocampus-mri") is None and "could not place" in driver.message
     driver.click(status.remedy)

@@ -24,7 +24,6 @@ def blocks(page, language):
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     """The files that the manual's examples name."""
-    from nilearn.datasets import MNI152_FILE_PATH as HEAD
 
     monkeypatch.chdir(tmp_path)
     image, drawn = heart_phantom()
@@ -32,7 +31,7 @@ def desk(tmp_path, monkeypatch):
     for k, pixels in enumerate(image.array[0]):
         samples.dicom_slice(tmp_path / "series" / f"{k}", pixels, (0, 0, 10 * k), PixelSpacing=[1.5, 1.5])
     samples.save_picture(tmp_path / "picture.png", image.array[0, 3].clip(0, 255).astype(np.uint8))
-    (tmp_path / "head.nii.gz").symlink_to(HEAD)
+    (tmp_path / "head.nii.gz").symlink_to(samples.head_file())
     samples.markups(tmp_path / "roi.mrk.json", [], "ROI", center=[26, 23, -11], size=[38, 54, 42])
     samples.markups(
         tmp_path / "points.mrk.json", [("myocardium", image.grid.to_world(np.argwhere(drawn.array == 1)[500]))]
