@@ -42,7 +42,7 @@ def vary_intensity(patch: Tensor, chances: Augmentation, rng: np.random.Generato
         patch = ((patch - patch.mean()) * per_channel(0.75, 1.25) + patch.mean()).clamp(patch.min(), patch.max())
     for sign, chance in ((-1, chances.inverted_gamma), (1, chances.gamma)):
         if rng.random() < chance:
-            patch = sign * _gamma(sign * patch, per_channel(-0.4, 0.4).exp())
+            patch = sign * _gamma(sign * patch, per_channel(*np.log(chances.gamma_range)).exp())
     return patch
 
 

@@ -44,7 +44,8 @@ class PatchSampler:
         else:
             centre = rng.uniform(-0.5, shape - 0.5)
         centre = self._kept_inside(centre, shape, rng.uniform(-OVERHANG, OVERHANG, 3) * (self.patch - 1))
-        patch, target = self._cut(image, classes, centre, self._transformed_offsets(rng))
+        outside = float(image.min()) if rng.random() < self.regimen.augmentation.dark_outside else 0.0
+        patch, target = self._cut(image, classes, centre, self._transformed_offsets(rng), outside)
         flips = [axis + 1 for axis in self.card.mirror_axes if rng.random() < 0.5]
         patch, target = patch.flip(flips), target.flip(flips)
         return vary_intensity(patch, self.regimen.augmentation, rng, self.card.input), target[0]
@@ -83,16 +84,16 @@ class PatchSampler:
         return offsets
 
     def _cut(
-        self, image: np.ndarray, classes: np.ndarray, centre: np.ndarray, offsets: Tensor
+        self, image: np.ndarray, classes: np.ndarray, centre: np.ndarray, offsets: Tensor, outside: float = 0.0
     ) -> tuple[Tensor, Tensor]:
         points = offsets + self._tensor(centre[self.first :])
         finer = self._tensor(np.divide(classes.shape, image.shape)[1 + self.first :])
         top = round(centre[0] - (self.patch[0] - 1) / 2)
         target = self._sample(classes, (points + 0.5) * finer - 0.5, top, "nearest")
-        return self._sample(image, points, top, "bilinear"), target.long()
+        return self._sample(image, points, top, "bilinear", outside) + outside, target.long()
 
-    def _sample(self, volume: np.ndarray, points: Tensor, top: int, mode: str) -> Tensor:
-        """Reads only the part of `volume` that `points` touch. Outside the volume lies 0."""
+    def _sample(self, volume: np.ndarray, points: Tensor, top: int, mode: str, less: float = 0.0) -> Tensor:
+        """Reads only the part of `volume` that `points` touch. Gives its values `less` a number, and 0 outside it."""
         shape, columns = np.array(volume.shape[1 + self.first :]), points.flatten(0, -2).T.contiguous()
         low = np.clip(np.floor(columns.amin(1).cpu().numpy()), 0, shape - 1).astype(int)
         high = np.clip(np.floor(columns.amax(1).cpu().numpy()) + 2, low + 1, shape).astype(int)
@@ -100,7 +101,7 @@ class PatchSampler:
         part = (
             torch.from_numpy(np.array(volume[(slice(None), *slices, *map(slice, low, high))])).to(self.device).float()
         )
-        scale = 2 / (high - low)
+        part, scale = part - less, 2 / (high - low)
         grid = (points * self._tensor(scale) + self._tensor((0.5 - low) * scale - 1)).flip(-1)[None]
         if not self.first:
             return F.grid_sample(part[None], grid, mode, align_corners=False)[0]

@@ -230,5 +230,6 @@ def _augmentation(card: ModelCard, flat: bool, cases: int, budget: float) -> Aug
         scaling=chance,
         scale_range=(0.7, 1.4) if flat else (0.85, 1.18),
         stretch=chance / 2,
+        dark_outside=0.5 if flat and not card.input.colour else 0,
         warp=0.3 if looks >= 100 else 0,
     )

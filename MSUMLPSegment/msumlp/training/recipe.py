@@ -34,13 +34,17 @@ class Augmentation:
     contrast: float = 0.15
     low_resolution: float = 0.1
     gamma: float = 0.3
+    gamma_range: tuple[float, float] = (0.67, 1.5)
     inverted_gamma: float = 0.1
     bias_field: float = 0.15
+    dark_outside: float = 0.0  # past the image's edge lies its lowest value, as around a sector, and not its mean
 
     def __post_init__(self) -> None:
-        require(0.2 <= self.scale_range[0] <= self.scale_range[1] <= 5, "'scale_range' must rise, within 0.2 to 5")
         for name, value in vars(self).items():
-            require(name in ("rotation_degrees", "scale_range") or 0 <= value <= 1, f"'{name}' must be 0 to 1")
+            if name.endswith("_range"):
+                require(0.2 <= value[0] <= value[1] <= 5, f"'{name}' must rise, within 0.2 to 5")
+            else:
+                require(name == "rotation_degrees" or 0 <= value <= 1, f"'{name}' must be 0 to 1")
 
 
 @dataclass(frozen=True)
