@@ -99,7 +99,7 @@ def test_labels_stay_on_their_voxels_under_every_spatial_augmentation(tmp_path, 
     checked = survey(samples.ball_dataset(tmp_path, 1))
     card = samples.card(orientation, (1, 1.3, 1.3), (20, 16, 16), labels=2, mirror_axes=[0, 1, 2])
     cached = cache_case(*read_reference(checked.cases[0].case, checked.classes, False), card, tmp_path / "cached")
-    spatial = Augmentation(1, 180, True, 1, (0.8, 1.2), 1, 1, *[0] * 8)
+    spatial = Augmentation(1, 180, True, 1, (0.8, 1.2), 1, 1, *[0] * 6, inverted_gamma=0, bias_field=0)
     sampler = PatchSampler([cached], card, Regimen(1, spatial, foreground_share=1), "cpu", 0)
     images, targets = sampler.batch(range(20))
     level = images.max() / 2

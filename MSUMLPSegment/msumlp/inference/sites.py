@@ -9,7 +9,8 @@ import numpy as np
 from msumlp.errors import NeedsRoiError
 from msumlp.imaging.grid import PATIENT_AXES, Grid, bounding_box, covering_grid, transform
 from msumlp.imaging.image import Image
-from msumlp.imaging.read import read_scan
+from msumlp.imaging.read import finite, read_scan
+from msumlp.imaging.resample import resample_image
 from msumlp.inference.layout import Layout
 from msumlp.models.card import ModelCard, Site
 
@@ -40,9 +41,14 @@ def place(image: Image, card: ModelCard, site: Site, classify: Callable[[Grid], 
         box = bounding_box(classes) or tuple(slice(0, length) for length in grid.shape)
         shifts = [(part.start + part.stop - length) // 2 for part, length in zip(box, grid.shape, strict=True)]
         cut = any(part.start == 0 or part.stop == length for part, length in zip(box, grid.shape, strict=True))
-        grid = grid.cropped(tuple(slice(shift, shift + n) for shift, n in zip(shifts, grid.shape, strict=True)))
-    found_ml = np.count_nonzero(classes) * np.prod(card.input.spacing) / 1000
-    if cut or found_ml < site.smallest_ml or len(np.unique(classes)) <= len(card.labels):
+        seen, grid = (
+            grid,
+            grid.cropped(tuple(slice(shift, shift + n) for shift, n in zip(shifts, grid.shape, strict=True))),
+        )
+    # A model of crops expects its structure in each one, and may draw it on blank voxels.
+    voxels = resample_image(finite(image.array[0]), image.grid, seen)
+    counts = np.bincount(classes[voxels > voxels.min()], minlength=len(card.labels) + 1)[1:]
+    if cut or counts.min() * np.prod(card.input.spacing) / 1000 < site.smallest_ml / len(card.labels):
         raise _failure(card, f"no whole structure was found at the {site.name} site")
     finer = np.clip((grid.spacing / image.grid.spacing.min()).round(), 1, MAX_REFINEMENT)
     return Layout(grid.resized((finer * grid.shape).astype(int).tolist()), grid)

@@ -84,7 +84,7 @@ class Site:
     name: str
     template: Template
     centre_mm: Triple  # RAS, in the template
-    smallest_ml: float  # finding less means that the crop is misplaced
+    smallest_ml: float  # shared evenly among the labels; finding less of one means that the crop is misplaced
     labels: list[Label]  # what the model's labels are called here, in their order
 
 
