@@ -1,5 +1,6 @@
 """Small scans, models and datasets that tests draw for themselves."""
 
+import csv
 import itertools
 import json
 from importlib.util import find_spec
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -31,6 +33,9 @@ def head_file():
 def grid(shape, spacing=(1, 1, 1), degrees=(0, 0, 0), origin=(10, -20, 30), shear=0.0):
     steps = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix() @ [[1, 0, 0], [0, 1, shear], [0, 0, 1]]
     return Grid.from_lps(shape, steps * spacing[::-1], np.array(origin, float))
+
+
+SCAN_GRID = grid((20, 30, 30), (2, 2, 2))
 
 
 def ball(on, centre, radius):
@@ -131,6 +136,14 @@ def save(path, array, on):
     else:
         write_itk(path, to_itk(frames, on))
     return path
+
+
+def array_in(path):
+    return sitk.GetArrayFromImage(sitk.ReadImage(path))
+
+
+def rows_in(folder):
+    return list(csv.DictReader((folder / "volumes.csv").read_text("utf-8-sig").splitlines()))
 
 
 def save_picture(path, array, **options):

@@ -63,10 +63,10 @@ def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
 
 def visible_files(folder: Path) -> list[Path]:
     """All files below `folder`, through links too, less hidden ones and what archivers leave behind."""
-    found, visited = [], set()
+    found, visited = [], set(folder.resolve().parents)
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent).resolve()
-        if here in visited or here in folder.resolve().parents:  # links may form a ring, or lead back up
+        if here in visited:  # links may form a ring, or lead back up
             folders.clear()
             continue
         visited.add(here)

@@ -1,29 +1,12 @@
-import csv
-
 import numpy as np
-import pytest
-import SimpleITK as sitk
 
 import msumlp
 import samples
 from msumlp.imaging.image import cropped_segment
 from msumlp.inference.folder import note_review
 from msumlp.inference.folder_inputs import scans_in
-
-ON = samples.grid((20, 30, 30), (2, 2, 2))
-
-
-def array_in(path):
-    return sitk.GetArrayFromImage(sitk.ReadImage(path))
-
-
-def rows_in(folder):
-    return list(csv.DictReader((folder / "volumes.csv").read_text("utf-8-sig").splitlines()))
-
-
-@pytest.fixture
-def scan(tmp_path):
-    return samples.save(tmp_path / "scans" / "scan.nii.gz", samples.ball_scan(ON)[0].array, ON)
+from samples import SCAN_GRID as ON
+from samples import array_in, rows_in
 
 
 def test_a_folder_run_reports_a_bad_file_goes_on_and_resumes(run, scan, bright_model, tmp_path):

@@ -1,4 +1,3 @@
-import csv
 import errno
 import json
 import os
@@ -15,21 +14,8 @@ import msumlp
 import samples
 from msumlp.imaging.read import read_scan
 from msumlp.imaging.resample import resample_labels
-
-ON = samples.grid((20, 30, 30), (2, 2, 2))
-
-
-def array_in(path):
-    return sitk.GetArrayFromImage(sitk.ReadImage(path))
-
-
-def rows_in(folder):
-    return list(csv.DictReader((folder / "volumes.csv").read_text("utf-8-sig").splitlines()))
-
-
-@pytest.fixture
-def scan(tmp_path):
-    return samples.save(tmp_path / "scans" / "scan.nii.gz", samples.ball_scan(ON)[0].array, ON)
+from samples import SCAN_GRID as ON
+from samples import array_in, rows_in
 
 
 def test_the_command_and_python_give_the_same_labels_and_true_volumes(run, scan, bright_model, tmp_path):

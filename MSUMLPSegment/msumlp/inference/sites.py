@@ -37,14 +37,11 @@ def place(image: Image, card: ModelCard, site: Site, classify: Callable[[Grid], 
         middle = image.grid.to_index(grid.corners.mean(0))
         if (middle < 0).any() or (middle > image.grid.shape).any():
             raise _failure(card, f"the scan does not cover the {site.name} site")
-        classes = classify(grid)
+        classes, seen = classify(grid), grid
         box = bounding_box(classes) or tuple(slice(0, length) for length in grid.shape)
         shifts = [(part.start + part.stop - length) // 2 for part, length in zip(box, grid.shape, strict=True)]
         cut = any(part.start == 0 or part.stop == length for part, length in zip(box, grid.shape, strict=True))
-        seen, grid = (
-            grid,
-            grid.cropped(tuple(slice(shift, shift + n) for shift, n in zip(shifts, grid.shape, strict=True))),
-        )
+        grid = grid.cropped(tuple(slice(shift, shift + n) for shift, n in zip(shifts, grid.shape, strict=True)))
     # A model of crops expects its structure in each one, and may draw it on blank voxels.
     voxels = resample_image(finite(image.array[0]), image.grid, seen)
     counts = np.bincount(classes[voxels > voxels.min()], minlength=len(card.labels) + 1)[1:]

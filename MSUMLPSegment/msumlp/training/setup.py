@@ -123,8 +123,13 @@ def _with_declarations_of(card: ModelCard, start: ModelCard) -> ModelCard:
     expects = replace(card.expects, roi_mm=card.expects.roi_mm or start.expects.roi_mm)
     if start.sites and not card.sites and card.input.orientation == "anatomical":
         # The new crops may all show one side, and the other side's site would then be forgotten.
-        card = replace(card, expects=expects, sites=start.sites)
-        card = replace(card, mirror_axes=start.mirror_axes, always_mirrored=start.always_mirrored)
+        card = replace(
+            card,
+            expects=expects,
+            sites=start.sites,
+            mirror_axes=start.mirror_axes,
+            always_mirrored=start.always_mirrored,
+        )
     return replace(
         card,
         expects=expects,
