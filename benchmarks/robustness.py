@@ -33,6 +33,16 @@ def spaced(*factors: float) -> Change:
     return change
 
 
+def restacked(factor: float) -> Change:
+    """Thick slices are dropped or repeated. One interpolated between two of them would have no true reference."""
+
+    def change(image: Image) -> tuple[Image, Grid]:
+        grid = image.grid.resized((round(image.grid.shape[0] / factor), *image.grid.shape[1:]))
+        return replace(image, array=resample_labels(image.array[0], image.grid, grid)[None], grid=grid), grid
+
+    return change
+
+
 def turned(degrees: float) -> Change:
     """The anatomy turns in the slices' plane, and the header does not say so."""
 
@@ -65,12 +75,18 @@ def main() -> None:
     segmenter, checked = open_segmenter(arguments.model), survey(arguments.dataset)
     card = segmenter.card
     degrees = 180 if card.input.orientation == "free" else 15
+    apart = restacked if card.input.keep_slices else lambda factor: spaced(factor, 1, 1)
+    slices = {
+        "slices 0.5x as far apart": apart(0.5),
+        "slices 1.3x as far apart": apart(1.3),
+        "slices 1.5x as thick": intensity(lambda a: ndimage.correlate1d(a, np.array([1, 4, 1]) / 6, 1)),
+    }
     changes = {
         "as it is": spaced(1, 1, 1),
         f"turned by up to {degrees} degrees": turned(degrees),
         "pixels 0.6x": spaced(1, 0.6, 0.6),
         "pixels 1.3x": spaced(1, 1.3, 1.3),
-        **({"slices 0.5x": spaced(0.5, 1, 1), "slices 1.3x": spaced(1.3, 1, 1)} if card.network.patch[0] > 1 else {}),
+        **(slices if card.network.patch[0] > 1 else {}),
         "noise of 0.2 deviations": intensity(lambda a: a + rng.normal(0, 0.2 * a.std(), a.shape)),
         "bias field of 30%": intensity(biased),
         "gamma 0.6": intensity(lambda a: a.clip(0) ** 0.6),

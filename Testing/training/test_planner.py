@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ import samples
 from msumlp.datasets.cases import read_reference
 from msumlp.datasets.survey import survey
 from msumlp.errors import MsumlpError
+from msumlp.imaging.image import Image
 from msumlp.networks.registry import build_network
 from msumlp.training.cache import cache_case
 from msumlp.training.patches import PatchSampler
@@ -14,6 +17,7 @@ from msumlp.training.recipe import Augmentation, Recipe, Regimen, read_recipe, r
 from msumlp.training.sizing import Geometry, size_acc_unet, size_ms_umlp
 
 LAPTOP, GPU_NIGHT = Capacity(1e6 * 20 * 60, 6e6), Capacity(25e6 * 12 * 3600, 2e7)
+UNVARIED = Augmentation(**{name: 0 for name, value in vars(Augmentation()).items() if isinstance(value, float)})
 
 
 def plan_for(folder, capacity=LAPTOP, recipe=None):
@@ -99,9 +103,23 @@ def test_labels_stay_on_their_voxels_under_every_spatial_augmentation(tmp_path, 
     checked = survey(samples.ball_dataset(tmp_path, 1))
     card = samples.card(orientation, (1, 1.3, 1.3), (20, 16, 16), labels=2, mirror_axes=[0, 1, 2])
     cached = cache_case(*read_reference(checked.cases[0].case, checked.classes, False), card, tmp_path / "cached")
-    spatial = Augmentation(1, 180, True, 1, (0.8, 1.2), 1, 1, *[0] * 6, inverted_gamma=0, bias_field=0)
+    spatial = replace(UNVARIED, rotation=1, rotation_degrees=180, quarter_turns=True, scaling=1, stretch=1, warp=1)
     sampler = PatchSampler([cached], card, Regimen(1, spatial, foreground_share=1), "cpu", 0)
     images, targets = sampler.batch(range(20))
     level = images.max() / 2
     assert all(target.any() for target in targets) and samples.dice(images[:, 0] > level, targets == 1) > 0.9
     assert torch.equal(sampler.draw(7)[0], images[7])
+
+
+def test_thick_slices_are_dropped_or_repeated_in_order_and_keep_their_labels(tmp_path):
+    on, card = samples.grid((8, 16, 16), (8, 1, 1)), samples.card("stack", (8, 1, 1), (16, 16, 16), labels=8)
+    card = replace(card, input=replace(card.input, keep_slices=True))
+    numbers = np.broadcast_to(np.arange(1, 9, dtype=np.uint8)[:, None, None], on.shape)
+    cached = cache_case(Image(numbers[None].astype(np.float32), on), numbers, card, tmp_path / "cached")
+    sampler = PatchSampler([cached], card, Regimen(1, replace(UNVARIED, slice_distance=1)), "cpu", 0)
+    depths = []
+    for image, target in map(sampler.draw, range(40)):
+        grey, labels = image[0, :, 8, 8][target[:, 8, 8] > 0], target[:, 8, 8][target[:, 8, 8] > 0]
+        assert np.corrcoef(grey, labels)[0, 1] > 0.999 and abs(labels.diff().sum()) == labels.diff().abs().sum()
+        depths.append(len(labels))
+    assert min(depths) <= 5 and max(depths) >= 13

@@ -12,6 +12,7 @@ from msumlp.training.recipe import Regimen
 
 STRETCH = 0.12
 WARP_SHARE = 0.03  # of the patch's side
+SLICE_DISTANCES = (0.5, 2)  # about as far as inference keeps a stack's own slices
 OVERHANG = 0.08  # how far a patch may reach past where inference would put it
 
 
@@ -37,15 +38,16 @@ class PatchSampler:
         epoch, place = divmod(number, len(self.cases))
         case = self.cases[np.random.default_rng([self.seed, 1, epoch]).permutation(len(self.cases))[place]]
         image, classes = case.open()
-        shape = np.array(image.shape[1:])
+        slices = self._varied_slices(image.shape[1], rng)
+        shape = np.array([len(slices), *image.shape[2:]])
         if case.locations and rng.random() < self.regimen.foreground_share:
-            centre = rng.choice(case.locations[rng.integers(len(case.locations))])
+            centre = rng.choice(case.locations[rng.integers(len(case.locations))]) * (shape / image.shape[1:])
             centre = centre + rng.uniform(-0.2, 0.2, 3) * (self.patch - 1)
         else:
             centre = rng.uniform(-0.5, shape - 0.5)
         centre = self._kept_inside(centre, shape, rng.uniform(-OVERHANG, OVERHANG, 3) * (self.patch - 1))
         outside = float(image.min()) if rng.random() < self.regimen.augmentation.dark_outside else 0.0
-        patch, target = self._cut(image, classes, centre, self._transformed_offsets(rng), outside)
+        patch, target = self._cut(image, classes, slices, centre, self._transformed_offsets(rng), outside)
         flips = [axis + 1 for axis in self.card.mirror_axes if rng.random() < 0.5]
         patch, target = patch.flip(flips), target.flip(flips)
         return vary_intensity(patch, self.regimen.augmentation, rng, self.card.input), target[0]
@@ -55,8 +57,17 @@ class PatchSampler:
         image, classes = case.open()
         shape = np.array(image.shape[1:])
         centre = np.median(np.concatenate(case.locations), axis=0) if case.locations else shape / 2
-        patch, target = self._cut(image, classes, self._kept_inside(centre, shape, np.zeros(3)), self.offsets)
+        centre = self._kept_inside(centre, shape, np.zeros(3))
+        patch, target = self._cut(image, classes, np.arange(shape[0]), centre, self.offsets)
         return patch, target[0]
+
+    def _varied_slices(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The case's slices that make up the stack to cut from."""
+        chance = self.regimen.augmentation.slice_distance
+        if not (chance and self.card.input.keep_slices and rng.random() < chance):
+            return np.arange(count)
+        wanted = max(round(count / np.exp(rng.uniform(*np.log(SLICE_DISTANCES)))), 1)
+        return ((np.arange(wanted) + rng.random()) * count / wanted).astype(int)
 
     def _kept_inside(self, centre: np.ndarray, shape: np.ndarray, overhang: np.ndarray) -> np.ndarray:
         half, room = (self.patch - 1) / 2, shape - self.patch
@@ -84,28 +95,37 @@ class PatchSampler:
         return offsets
 
     def _cut(
-        self, image: np.ndarray, classes: np.ndarray, centre: np.ndarray, offsets: Tensor, outside: float = 0.0
+        self,
+        image: np.ndarray,
+        classes: np.ndarray,
+        slices: np.ndarray,
+        centre: np.ndarray,
+        offsets: Tensor,
+        outside: float = 0.0,
     ) -> tuple[Tensor, Tensor]:
         points = offsets + self._tensor(centre[self.first :])
         finer = self._tensor(np.divide(classes.shape, image.shape)[1 + self.first :])
         top = round(centre[0] - (self.patch[0] - 1) / 2)
-        target = self._sample(classes, (points + 0.5) * finer - 0.5, top, "nearest")
-        return self._sample(image, points, top, "bilinear", outside) + outside, target.long()
+        slices, before = slices[max(top, 0) : top + self.patch[0]], max(-top, 0)
+        target = self._sample(classes, (points + 0.5) * finer - 0.5, slices, before, "nearest")
+        return self._sample(image, points, slices, before, "bilinear", outside) + outside, target.long()
 
-    def _sample(self, volume: np.ndarray, points: Tensor, top: int, mode: str, less: float = 0.0) -> Tensor:
-        """Reads only the part of `volume` that `points` touch. Gives its values `less` a number, and 0 outside it."""
+    def _sample(
+        self, volume: np.ndarray, points: Tensor, slices: np.ndarray, before: int, mode: str, less: float = 0.0
+    ) -> Tensor:
+        """Reads only the part of `volume` that `points` touch. Gives its values `less` a number, and 0 outside it.
+
+        Where slices are kept, the patch has `before` empty ones and then `slices`.
+        """
         shape, columns = np.array(volume.shape[1 + self.first :]), points.flatten(0, -2).T.contiguous()
         low = np.clip(np.floor(columns.amin(1).cpu().numpy()), 0, shape - 1).astype(int)
         high = np.clip(np.floor(columns.amax(1).cpu().numpy()) + 2, low + 1, shape).astype(int)
-        slices = [slice(max(top, 0), top + self.patch[0])] * self.first
-        part = (
-            torch.from_numpy(np.array(volume[(slice(None), *slices, *map(slice, low, high))])).to(self.device).float()
-        )
+        box = (slice(None), *[slices] * self.first, *map(slice, low, high))
+        part = torch.from_numpy(np.array(volume[box])).to(self.device).float()
         part, scale = part - less, 2 / (high - low)
         grid = (points * self._tensor(scale) + self._tensor((0.5 - low) * scale - 1)).flip(-1)[None]
         if not self.first:
             return F.grid_sample(part[None], grid, mode, align_corners=False)[0]
-        before = max(-top, 0)
         part = F.pad(part, (0, 0, 0, 0, before, int(self.patch[0]) - before - part.shape[1]))
         return F.grid_sample(part.flatten(0, 1)[None], grid, mode, align_corners=False).view(
             -1, *self.card.network.patch

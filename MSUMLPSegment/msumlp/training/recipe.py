@@ -28,6 +28,7 @@ class Augmentation:
     scale_range: tuple[float, float] = (0.8, 1.25)
     stretch: float = 0.0
     warp: float = 0.0
+    slice_distance: float = 0.0  # thick slices are dropped or repeated, as if they lay further apart or closer
     noise: float = 0.1
     blur: float = 0.1
     brightness: float = 0.15
