@@ -9,6 +9,7 @@ from msumlp.errors import NeedsRoiError
 from msumlp.imaging.masks import read_segments
 from msumlp.imaging.read import read_scan
 from msumlp.inference.segmenter import open_segmenter
+from msumlp.inference.sites import place
 
 NAMES = ["left anterior", "left posterior", "right anterior", "right posterior"]
 
@@ -61,6 +62,17 @@ def test_a_failed_placement_says_so(head, fault):
         array[0, 35:85, 85:140, 105:145] = 0
     with pytest.raises(NeedsRoiError, match="could not place"):
         open_segmenter("hippocampus-mri").segment(replace(head, array=array, grid=grid))
+
+
+def test_a_structure_that_follows_the_crop_and_not_the_anatomy_is_refused(head):
+    def always_in_the_middle(grid):
+        classes = np.zeros(grid.shape, np.uint8)
+        classes[15:27, 15:27, 13:25], classes[15:27, 27:39, 13:25] = 1, 2
+        return classes
+
+    card = open_segmenter("hippocampus-mri").card
+    with pytest.raises(NeedsRoiError, match="changes when the crop is moved"):
+        place(head, card, card.sites[0], always_in_the_middle)
 
 
 def test_a_whole_heads_label_map_is_corrected_by_its_sided_names(run, head, upright, tmp_path):

@@ -1,6 +1,6 @@
 """Placing the crops that a model knows in a whole scan, by the sites that its card declares in a template."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -10,7 +10,7 @@ from msumlp.errors import NeedsRoiError
 from msumlp.imaging.grid import PATIENT_AXES, Grid, bounding_box, covering_grid, transform
 from msumlp.imaging.image import Image
 from msumlp.imaging.read import finite, read_scan
-from msumlp.imaging.resample import resample_image
+from msumlp.imaging.resample import resample_image, resample_labels
 from msumlp.inference.layout import Layout
 from msumlp.models.card import ModelCard, Site
 
@@ -20,6 +20,9 @@ LEAST_CORRELATION = 0.56
 USUAL_SCALE = 0.9  # of a real brain against the template
 CENTRINGS = 2
 MAX_REFINEMENT = 3
+# A model that is out of its depth draws something else in a crop that lies a few voxels away.
+NUDGE = (2, 2, 2)
+LEAST_AGREEMENT = 0.8
 
 # A correction needs the places again, for as long as the worker holds the scan.
 _poses: WeakKeyDictionary[Image, dict[str, np.ndarray]] = WeakKeyDictionary()
@@ -37,18 +40,36 @@ def place(image: Image, card: ModelCard, site: Site, classify: Callable[[Grid], 
         middle = image.grid.to_index(grid.corners.mean(0))
         if (middle < 0).any() or (middle > image.grid.shape).any():
             raise _failure(card, f"the scan does not cover the {site.name} site")
-        classes, seen = classify(grid), grid
-        box = bounding_box(classes) or tuple(slice(0, length) for length in grid.shape)
-        shifts = [(part.start + part.stop - length) // 2 for part, length in zip(box, grid.shape, strict=True)]
-        cut = any(part.start == 0 or part.stop == length for part, length in zip(box, grid.shape, strict=True))
-        grid = grid.cropped(tuple(slice(shift, shift + n) for shift, n in zip(shifts, grid.shape, strict=True)))
-    # A model of crops expects its structure in each one, and may draw it on blank voxels.
-    voxels = resample_image(finite(image.array[0]), image.grid, seen)
-    counts = np.bincount(classes[voxels > voxels.min()], minlength=len(card.labels) + 1)[1:]
-    if cut or counts.min() * np.prod(card.input.spacing) / 1000 < site.smallest_ml / len(card.labels):
+        box = bounding_box(classify(grid)) or tuple(slice(0, length) for length in grid.shape)
+        grid = _moved(grid, [(part.start + part.stop - n) // 2 for part, n in zip(box, grid.shape, strict=True)])
+    classes = classify(grid)
+    if not _is_whole(classes, resample_image(finite(image.array[0]), image.grid, grid), card, site):
         raise _failure(card, f"no whole structure was found at the {site.name} site")
+    nudged = _moved(grid, NUDGE)
+    if _agreement(classes, resample_labels(classify(nudged), nudged, grid)) < LEAST_AGREEMENT:
+        raise _failure(card, f"what it finds at the {site.name} site changes when the crop is moved a little")
     finer = np.clip((grid.spacing / image.grid.spacing.min()).round(), 1, MAX_REFINEMENT)
     return Layout(grid.resized((finer * grid.shape).astype(int).tolist()), grid)
+
+
+def _moved(grid: Grid, voxels: Sequence[int]) -> Grid:
+    return grid.cropped(tuple(slice(shift, shift + n) for shift, n in zip(voxels, grid.shape, strict=True)))
+
+
+def _is_whole(classes: np.ndarray, voxels: np.ndarray, card: ModelCard, site: Site) -> bool:
+    assert card.input.spacing
+    box = bounding_box(classes)
+    if box is None or any(part.start == 0 or part.stop == n for part, n in zip(box, classes.shape, strict=True)):
+        return False
+    # A model of crops expects its structure in each one, and may draw it on blank voxels.
+    counts = np.bincount(classes[voxels > voxels.min()], minlength=len(card.labels) + 1)[1:]
+    return bool(counts.min() * np.prod(card.input.spacing) / 1000 >= site.smallest_ml / len(card.labels))
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """The Dice of the label that agrees least."""
+    pairs = [(first == value, second == value) for value in np.unique(first[first > 0])]
+    return min(2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs)
 
 
 def _pose(image: Image, card: ModelCard, template: str) -> np.ndarray:
