@@ -86,17 +86,20 @@ def main() -> None:
     for facts in checked.cases:
         image, classes = read_reference(facts.case, checked.classes, False)
         results.append(measure_case(segmenter, image, values[classes], arguments.unguided))
-    clicks, brushes, doubt = (np.mean(column, axis=0) for column in zip(*results, strict=True))
+    clicks, brushes, doubt = map(np.array, zip(*results, strict=True))
+    clicks, brushes = clicks.mean(0), brushes.mean(0)
     ours, brush = ((score - clicks[0]) / (1 - clicks[0]) for score in (clicks[-1], brushes.max()))
     print(f"{len(results)} cases. Dice after 0 to {CLICKS} clicks: {' '.join(f'{score:.3f}' for score in clicks)}")
     print(
         f"Error removed: {ours:.1%}; by the best ball brush "
         f"(radius {RADII[brushes.argmax()]}): {brush:.1%}; {ours / brush:.2f}x"
     )
-    for around, (in_tenth, errors, voxels) in zip(AROUND, doubt, strict=True):
+    for around, (in_tenth, errors, voxels) in zip(AROUND, doubt.transpose(1, 2, 0), strict=True):
+        per_case = 10 * in_tenth / np.maximum(errors, 1)  # 0 where nothing was found
         print(
-            f"Within {around} voxels, {errors / voxels:.1%} are wrong, "
-            f"and the most doubtful tenth holds {10 * in_tenth / errors:.1f}x its share of those"
+            f"Within {around} voxels, {errors.sum() / voxels.sum():.1%} are wrong. The most doubtful tenth holds "
+            f"{per_case.mean():.1f}x its share of them in the mean over cases, "
+            f"and {10 * in_tenth.sum() / errors.sum():.1f}x with all cases' errors pooled"
         )
 
 

@@ -106,7 +106,8 @@ def make_plan(
     except ValueError as error:
         raise MsumlpError(f"The plan is not possible: {error}.") from error
     card = replace(card, expects=replace(card.expects, compact_ml=_compact_ml(card, cases, geometry)))
-    if not planar and size.spacing and (geometry.extent <= 1.2 * np.multiply(size.patch, size.spacing)).all():
+    small = not planar and size.spacing and (geometry.extent <= 1.2 * np.multiply(size.patch, size.spacing)).all()
+    if small or (flat and size.spacing is None):
         card = replace(card, always_mirrored=card.mirror_axes[-1:])  # one more tile costs little
     augmentation = _augmentation(card, flat, len(cases), capacity.run)
     regimen = asdict(Regimen(size.batch * capacity.ranks, augmentation)) | (
@@ -230,6 +231,7 @@ def _augmentation(card: ModelCard, flat: bool, cases: int, budget: float) -> Aug
         scaling=chance,
         scale_range=(0.7, 1.4) if flat else (0.85, 1.18),
         stretch=chance / 2,
+        slice_distance=chance / 2 if card.input.keep_slices and not flat else 0,
         dark_outside=0.5 if flat and not card.input.colour else 0,
         warp=0.3 if looks >= 100 else 0,
     )
