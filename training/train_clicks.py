@@ -1,7 +1,8 @@
 """Train a click network on the mistakes that segmentation models make on their own training data.
 
 A simulated user corrects augmented patches through the product's own corrector, and each slice that the network is
-asked about becomes an example. Briefly trained models make the most instructive mistakes.
+asked about becomes an example. A model does better on its training data than it will elsewhere, so its logits are made
+to lean, and briefly trained models are worth adding.
 """
 
 import argparse
@@ -40,7 +41,8 @@ from msumlp.training.recipe import Augmentation, Regimen
 
 DTYPE = compute_dtype("cpu")
 REGIMEN = Regimen(24, Augmentation(rotation=0.7, scaling=0.8, stretch=0.5, warp=0.4), foreground_share=1)
-EXAMPLES_PER_STEP = 3
+EXAMPLES_PER_STEP = 4
+LEANING = 1.5  # logits, at most
 rng = np.random.default_rng(0)
 
 
@@ -83,8 +85,11 @@ class ModelScenes:
     def __call__(self) -> Scene:
         image, truth = self.sampler.draw(int(rng.integers(2**30)))
         with torch.no_grad(), mixed_precision("cpu", DTYPE):
-            logits = self.networks[rng.integers(len(self.networks))](image[None])[0][0].float().numpy()
-        return Scene(image.numpy(), truth.numpy().astype(np.uint8), self.spacing, logits)
+            logits = self.networks[rng.integers(len(self.networks))](image[None])[0].float()
+        knots = rng.normal(0, 0.7, (*logits.shape[:2], 3, 4, 4)) + rng.normal(0, 0.7, (*logits.shape[:2], 1, 1, 1))
+        leaning = F.interpolate(logits.new_tensor(knots), logits.shape[2:], mode="trilinear", align_corners=True)
+        logits += rng.uniform(0, LEANING) * leaning
+        return Scene(image.numpy(), truth.numpy().astype(np.uint8), self.spacing, logits[0].numpy())
 
 
 class UnguidedScenes:
@@ -110,7 +115,7 @@ class UnguidedScenes:
         )
 
 
-def varied(scene: Scene) -> tuple[Image, np.ndarray, np.ndarray | None]:
+def varied(scene: Scene, inverting: bool) -> tuple[Image, np.ndarray, np.ndarray | None]:
     """Fine volumes are also seen from other sides and as thick slices, and any image may be inverted."""
     order, step = [0, 1, 2], 1
     if len(scene.truth) > 1 and scene.spacing[0] < 2 * scene.spacing[1]:
@@ -122,12 +127,13 @@ def varied(scene: Scene) -> tuple[Image, np.ndarray, np.ndarray | None]:
     truth = view(scene.truth[None])[0]
     grid = Grid.from_lps(truth.shape, np.diag((scene.spacing[order] * [step, 1, 1])[::-1]), np.zeros(3))
     guided = scene.logits is not None and rng.random() < 0.85
-    return Image(view(scene.image) * rng.choice([1, 1, 1, -1]), grid), truth, view(scene.logits) if guided else None
+    sign = -1 if inverting and rng.random() < 0.25 else 1
+    return Image(view(scene.image) * sign, grid), truth, view(scene.logits) if guided else None
 
 
-def episode(scene: Scene, network: torch.nn.Module) -> list[np.ndarray]:
+def episode(scene: Scene, network: torch.nn.Module, inverting: bool) -> list[np.ndarray]:
     """Examples, each the network's inputs followed by the wanted answer and where that answer counts."""
-    (image, truth, logits), examples = varied(scene), []
+    (image, truth, logits), examples = varied(scene, inverting), []
     grid = image.grid
     found = logits.argmax(0).astype(np.uint8) if logits is not None else np.zeros_like(truth)
     labels = [default_label(n, n, str(n)) for n in range(1, max(truth.max(), found.max(), 1) + 1)]
@@ -171,6 +177,7 @@ def main() -> None:
     parser.add_argument("--source", nargs="+", action="append", default=[], metavar="SHARE DATASET MODEL")
     parser.add_argument("--unguided", nargs=3, action="append", default=[], metavar=("SHARE", "IMAGE", "LABELS"))
     parser.add_argument("--from", dest="start", help="a click network to go on from")
+    parser.add_argument("--one-contrast", action="store_true", help="for one kind of scan: never invert the image")
     parser.add_argument("--steps", type=int, default=6000)
     parser.add_argument("--credit", required=True)
     parser.add_argument("--licence", required=True)
@@ -194,7 +201,9 @@ def main() -> None:
         recent, made = deque(maxlen=5000), np.zeros(len(sources))
         for step in range(arguments.steps):
             while made.sum() < 200 + EXAMPLES_PER_STEP * step:
-                examples = episode(sources[behind := (made / shares).argmin()](), network.eval())
+                examples = episode(
+                    sources[behind := (made / shares).argmin()](), network.eval(), not arguments.one_contrast
+                )
                 recent.extend(examples)
                 made[behind] += len(examples)
             batch = torch.from_numpy(

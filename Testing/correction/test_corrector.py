@@ -78,6 +78,19 @@ def test_hand_work_and_nested_segments_survive_a_fix_that_would_take_all():
     assert not (mask_on(after.segments[0], ON) & painted).any()
 
 
+def test_a_fix_crosses_short_gaps_along_the_border_and_no_others():
+    segment, near, far, apart = np.zeros((4, *ON.shape), bool)
+    segment[12, 10:30, 5:60] = True
+    near[12, 30:33, 14:24] = near[12, 30:33, 27:34] = far[12, 30:33, 41:46] = apart[12, 36:40, 14:24] = True
+    offered = cropped_segment(default_label(1, 0), near | far | apart, ON)
+
+    def decide(window, index, inputs):
+        return 8 * window.shrink(mask_on(offered, window.situation.grid)[index]) - 4
+
+    after = corrector(scene()[0], decide).click(edits_of(segment), 0, ON.to_world([[12, 31, 22]]), True)
+    assert (mask_on(after.segments[0], ON) == segment | near).all()
+
+
 @pytest.mark.parametrize("axis", [0, 2])
 def test_a_fix_on_one_slice_is_carried_to_its_neighbours(axis):
     image, first, _ = scene()

@@ -9,6 +9,7 @@ from msumlp.correction.window import Window
 
 # From the window, a slice's index and that slice's inputs, to the logit that each pixel should be as the click wants.
 Decide = Callable[[Window, int, np.ndarray], np.ndarray]
+BORDER_GAP = 4  # voxels
 
 
 def spread(window: Window, decide: Decide, given: np.ndarray | None = None) -> np.ndarray:
@@ -24,9 +25,12 @@ def spread(window: Window, decide: Decide, given: np.ndarray | None = None) -> n
 
     def joined(index: int, logits: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         """Only what touches the seeds or the previous slice's fix, so distant regions are left alone."""
-        islands, count = ndimage.label(((logits > 0) & free[index]) | seeded[index])
+        wanted = ((logits > 0) & free[index]) | seeded[index]
+        # A border that is a little off is a chain of slivers, so short gaps along it are crossed.
+        border = ndimage.maximum_filter(known.settled[index], 3) & free[index]
+        islands, count = ndimage.label(wanted | (border & ndimage.maximum_filter(wanted, BORDER_GAP + 1)))
         touched = np.bincount(islands[anchors | seeded[index]], minlength=count + 1) > 0
-        return (islands > 0) & touched[islands]
+        return wanted & touched[islands]
 
     first_logits = (
         logits_of(window.start) if given is None else np.where(given | known.settled[window.start], 2.0, -2.0)
