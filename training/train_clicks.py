@@ -179,9 +179,11 @@ def main() -> None:
     parser.add_argument("--from", dest="start", help="a click network to go on from")
     parser.add_argument("--one-contrast", action="store_true", help="for one kind of scan: never invert the image")
     parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--seed", type=int, default=0, help="give a run that goes on from another its own")
     parser.add_argument("--credit", required=True)
     parser.add_argument("--licence", required=True)
     arguments = parser.parse_args()
+    rng.bit_generator.state = np.random.PCG64(arguments.seed).state
     keep_freed_memory()
     spec = InputSpec([Channel(name) for name in CHANNELS], "stack", None)
     about = About("Spreads a click's fix.", credit=arguments.credit, licence=arguments.licence)
