@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from msumlp.errors import NeedsRoiError
-from msumlp.imaging.grid import PATIENT_AXES, Grid, bounding_box, covering_grid, transform
+from msumlp.imaging.grid import PATIENT_AXES, Box, Grid, covering_grid, transform
 from msumlp.imaging.image import Image
 from msumlp.imaging.read import finite, read_scan
 from msumlp.imaging.resample import resample_image, resample_labels
@@ -20,6 +20,7 @@ LEAST_CORRELATION = 0.56
 USUAL_SCALE = 0.9  # of a real brain against the template
 CENTRINGS = 2
 MAX_REFINEMENT = 3
+THIN_SHARE = 0.15  # of the fullest slice
 # A model that is out of its depth draws something else in a crop that lies a few voxels away.
 NUDGE = (2, 2, 2)
 LEAST_AGREEMENT = 0.8
@@ -40,7 +41,7 @@ def place(image: Image, card: ModelCard, site: Site, classify: Callable[[Grid], 
         middle = image.grid.to_index(grid.corners.mean(0))
         if (middle < 0).any() or (middle > image.grid.shape).any():
             raise _failure(card, f"the scan does not cover the {site.name} site")
-        box = bounding_box(classify(grid)) or tuple(slice(0, length) for length in grid.shape)
+        box = _bulk(classify(grid))
         grid = _moved(grid, [(part.start + part.stop - n) // 2 for part, n in zip(box, grid.shape, strict=True)])
     classes = classify(grid)
     if not _is_whole(classes, resample_image(finite(image.array[0]), image.grid, grid), card, site):
@@ -56,10 +57,16 @@ def _moved(grid: Grid, voxels: Sequence[int]) -> Grid:
     return grid.cropped(tuple(slice(shift, shift + n) for shift, n in zip(voxels, grid.shape, strict=True)))
 
 
+def _bulk(classes: np.ndarray) -> Box:
+    """The box of what was found, less its thin ends, which come and go; the whole crop if nothing was."""
+    profiles = [np.count_nonzero(classes, tuple(a for a in range(3) if a != axis)) for axis in range(3)]
+    stout = [np.flatnonzero(profile >= THIN_SHARE * profile.max()) for profile in profiles]
+    return tuple(slice(int(slices[0]), int(slices[-1]) + 1) for slices in stout)
+
+
 def _is_whole(classes: np.ndarray, voxels: np.ndarray, card: ModelCard, site: Site) -> bool:
     assert card.input.spacing
-    box = bounding_box(classes)
-    if box is None or any(part.start == 0 or part.stop == n for part, n in zip(box, classes.shape, strict=True)):
+    if any(part.start == 0 or part.stop == n for part, n in zip(_bulk(classes), classes.shape, strict=True)):
         return False
     # A model of crops expects its structure in each one, and may draw it on blank voxels.
     counts = np.bincount(classes[voxels > voxels.min()], minlength=len(card.labels) + 1)[1:]
