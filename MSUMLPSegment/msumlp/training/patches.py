@@ -120,7 +120,7 @@ class PatchSampler:
         shape, columns = np.array(volume.shape[1 + self.first :]), points.flatten(0, -2).T.contiguous()
         low = np.clip(np.floor(columns.amin(1).cpu().numpy()), 0, shape - 1).astype(int)
         high = np.clip(np.floor(columns.amax(1).cpu().numpy()) + 2, low + 1, shape).astype(int)
-        box = (slice(None), *[slices] * self.first, *map(slice, low, high))
+        box: tuple[slice | np.ndarray, ...] = (slice(None), *[slices] * self.first, *map(slice, low, high))
         part = torch.from_numpy(np.array(volume[box])).to(self.device).float()
         part, scale = part - less, 2 / (high - low)
         grid = (points * self._tensor(scale) + self._tensor((0.5 - low) * scale - 1)).flip(-1)[None]
