@@ -13,7 +13,7 @@ from msumlp.datasets.cases import read_reference
 from msumlp.datasets.survey import survey
 from msumlp.imaging.grid import Grid
 from msumlp.imaging.image import Image, LabelMap
-from msumlp.imaging.segment_algebra import flattened
+from msumlp.imaging.segment_algebra import flattened, mask_dice
 from msumlp.inference.segmenter import Options, Prediction, Segmenter, open_segmenter
 
 CLICKS = 5
@@ -23,7 +23,7 @@ RADII = (2, 3, 4, 6, 8, 11, 15, 20, 27, 36)
 
 def dice(found: np.ndarray, wanted: np.ndarray, values: list[int]) -> float:
     pairs = [(found == value, wanted == value) for value in values]
-    return float(np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs if a.any() or b.any()]))
+    return float(np.mean([mask_dice(a, b) for a, b in pairs if a.any() or b.any()]))
 
 
 def clicked(corrector: Corrector, start: LabelMap, wanted: np.ndarray) -> list[float]:

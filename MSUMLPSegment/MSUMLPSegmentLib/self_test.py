@@ -7,7 +7,7 @@ import slicer
 
 from msumlp.errors import MsumlpError
 from msumlp.imaging.phantom import heart_phantom
-from msumlp.imaging.segment_algebra import mask_on
+from msumlp.imaging.segment_algebra import mask_dice, mask_on
 from MSUMLPSegmentLib.panel.panel import Panel
 from MSUMLPSegmentLib.scene import choices, segments, volumes
 
@@ -32,8 +32,7 @@ def segment_the_sample(panel: Panel) -> float:
         if not (result := chosen.node_in(choices.OUTPUT)):
             raise MsumlpError(f"No segments came: {panel.segment.status.message.text}")
         found = {segment.label.name: mask_on(segment, image.grid) for segment in segments.read_all(result).values()}
-        pairs = [(found[label.name], drawn.array == label.value) for label in drawn.labels]
-        return float(np.mean([2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs]))
+        return float(np.mean([mask_dice(found[label.name], drawn.array == label.value) for label in drawn.labels]))
     finally:
         for node in filter(None, (result, volume)):
             slicer.mrmlScene.RemoveNode(node)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from msumlp.imaging.grid import Grid, bounding_box
+from msumlp.imaging.segment_algebra import mask_dice
 
 SURFACE_TOLERANCE = 2.0  # mm, or pixels in a picture
 
@@ -27,7 +28,7 @@ def compare_masks(found: np.ndarray, wanted: np.ndarray, grid: Grid, dice_only: 
         return Metrics()
     found, wanted = found[box], wanted[box]
     size, wanted_size = int(np.count_nonzero(found)), int(np.count_nonzero(wanted))
-    dice = 2 * int(np.count_nonzero(found & wanted)) / (size + wanted_size)
+    dice = mask_dice(found, wanted)
     volume_error = 100 * (size - wanted_size) / wanted_size if wanted_size else None
     if dice_only or not (size and wanted_size):
         return Metrics(dice, None, None if dice_only else 0.0, volume_error, size, wanted_size)

@@ -27,6 +27,11 @@ def without(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return first & ~second
 
 
+def mask_dice(first: np.ndarray, second: np.ndarray) -> float:
+    """Of two masks on one grid, which are not both empty."""
+    return 2 * int(np.count_nonzero(first & second)) / int(np.count_nonzero(first) + np.count_nonzero(second))
+
+
 def emptied(segment: Segment) -> Segment:
     return Segment(segment.label, np.zeros((1, 1, 1), bool), segment.grid.cropped((slice(0, 1),) * 3))
 

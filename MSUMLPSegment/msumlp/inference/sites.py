@@ -11,6 +11,7 @@ from msumlp.imaging.grid import PATIENT_AXES, Box, Grid, covering_grid, transfor
 from msumlp.imaging.image import Image
 from msumlp.imaging.read import finite, read_scan
 from msumlp.imaging.resample import resample_image, resample_labels
+from msumlp.imaging.segment_algebra import mask_dice
 from msumlp.inference.layout import Layout
 from msumlp.models.card import ModelCard, Site
 
@@ -75,8 +76,7 @@ def _is_whole(classes: np.ndarray, voxels: np.ndarray, card: ModelCard, site: Si
 
 def _agreement(first: np.ndarray, second: np.ndarray) -> float:
     """The Dice of the label that agrees least."""
-    pairs = [(first == value, second == value) for value in np.unique(first[first > 0])]
-    return min(2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs)
+    return min(mask_dice(first == value, second == value) for value in np.unique(first[first > 0]))
 
 
 def _pose(image: Image, card: ModelCard, template: str) -> np.ndarray:
