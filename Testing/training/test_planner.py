@@ -123,3 +123,13 @@ def test_thick_slices_are_dropped_or_repeated_in_order_and_keep_their_labels(tmp
         assert np.corrcoef(grey, labels)[0, 1] > 0.999 and abs(labels.diff().sum()) == labels.diff().abs().sum()
         depths.append(len(labels))
     assert min(depths) <= 5 and max(depths) >= 13
+
+
+def test_dark_outside_pads_a_small_picture_with_its_lowest_value(tmp_path):
+    on, card = samples.grid((1, 8, 8), (1, 1, 1)), samples.card("stack", (1, 1, 1), (1, 16, 16), labels=1)
+    picture = np.arange(64, dtype=np.float32).reshape(1, *on.shape)
+    cached = cache_case(Image(picture, on), np.ones(on.shape, np.uint8), card, tmp_path / "cached")
+    for chance, padding in ((0, 0), (1, cached.open()[0].min())):
+        sampler = PatchSampler([cached], card, Regimen(1, replace(UNVARIED, dark_outside=chance)), "cpu", 0)
+        image, target = sampler.draw(0)
+        assert np.allclose(image[0][target == 0], padding, atol=0.01) and (target == 0).sum() == 16 * 16 - 64

@@ -20,6 +20,7 @@ class CachedCase:
     image_file: Path
     classes_file: Path
     locations: list[np.ndarray]  # some voxels of each class that is present, as indices into the image
+    darkest: float
 
     def open(self) -> tuple[np.ndarray, np.ndarray]:
         return np.load(self.image_file, mmap_mode="r"), np.load(self.classes_file, mmap_mode="r")
@@ -38,7 +39,10 @@ def cache_case(image: Image, classes: np.ndarray, card: ModelCard, stem: Path) -
         chosen = np.random.default_rng(0).choice(labelled[values == value], LOCATIONS_PER_CLASS)
         indices = np.stack(np.unravel_index(chosen, classes.shape), 1)
         locations.append(((indices + 0.5) * layout.network.shape / classes.shape - 0.5).astype(np.float32))
-    cached = CachedCase(stem.with_suffix(".image.npy"), stem.with_suffix(".classes.npy"), locations)
-    np.save(cached.image_file, prepare(image, card.input, layout.network).astype(np.float16))
+    voxels = prepare(image, card.input, layout.network)
+    cached = CachedCase(
+        stem.with_suffix(".image.npy"), stem.with_suffix(".classes.npy"), locations, float(voxels.min())
+    )
+    np.save(cached.image_file, voxels.astype(np.float16))
     np.save(cached.classes_file, classes[None])
     return cached

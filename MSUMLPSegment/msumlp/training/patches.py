@@ -46,7 +46,7 @@ class PatchSampler:
         else:
             centre = rng.uniform(-0.5, shape - 0.5)
         centre = self._kept_inside(centre, shape, rng.uniform(-OVERHANG, OVERHANG, 3) * (self.patch - 1))
-        outside = float(image.min()) if rng.random() < self.regimen.augmentation.dark_outside else 0.0
+        outside = case.darkest if rng.random() < self.regimen.augmentation.dark_outside else 0.0
         patch, target = self._cut(image, classes, slices, centre, self._transformed_offsets(rng), outside)
         flips = [axis + 1 for axis in self.card.mirror_axes if rng.random() < 0.5]
         patch, target = patch.flip(flips), target.flip(flips)
