@@ -10,7 +10,7 @@ from msumlp.datasets.survey import survey
 from msumlp.errors import MsumlpError
 from msumlp.imaging.image import Image
 from msumlp.networks.registry import build_network
-from msumlp.training.cache import cache_case
+from msumlp.training.cache import CachedCase, cache_case
 from msumlp.training.patches import PatchSampler
 from msumlp.training.planner import Capacity, make_plan
 from msumlp.training.recipe import Augmentation, Recipe, Regimen, read_recipe, recipe_files
@@ -133,3 +133,23 @@ def test_dark_outside_pads_a_small_picture_with_its_lowest_value(tmp_path):
         sampler = PatchSampler([cached], card, Regimen(1, replace(UNVARIED, dark_outside=chance)), "cpu", 0)
         image, target = sampler.draw(0)
         assert np.allclose(image[0][target == 0], padding, atol=0.01) and (target == 0).sum() == 16 * 16 - 64
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 16), (1, 32, 32)])
+def test_a_spliced_patch_takes_voxels_and_labels_from_the_same_case(tmp_path, shape):
+    card = samples.card("stack", (1, 1, 1), shape, labels=2)
+    cases = [
+        CachedCase(tmp_path / f"image{value}.npy", tmp_path / f"classes{value}.npy", [], value) for value in (1, 2)
+    ]
+    for value, case in enumerate(cases, 1):
+        np.save(case.image_file, np.full((1, *shape), value, np.float16))
+        np.save(case.classes_file, np.full((1, *shape), value, np.uint8))
+    sampler = PatchSampler(cases, card, Regimen(1, replace(UNVARIED, splice=1)), "cpu", 0)
+    images, targets = sampler.batch(range(30))
+    assert sum(bool((target == 1).any() and (target == 2).any()) for target in targets) >= 10
+    inner = (slice(None), slice(shape[0] // 4, shape[0] - shape[0] // 4), slice(4, -4), slice(4, -4))
+    grey, labels = images[:, 0][inner], targets[inner].float()
+    for low in (0.99, 1.2, 1.4, 1.6, 1.8):
+        alike = (grey > low) & (grey <= low + 0.21)
+        assert abs(labels[alike].mean() - grey[alike].mean()) < 0.06
+    assert torch.equal(sampler.draw(7)[1], targets[7])

@@ -13,6 +13,8 @@ from msumlp.training.recipe import Regimen
 STRETCH = 0.12
 WARP_SHARE = 0.03  # of the patch's side
 SLICE_DISTANCES = (0.5, 2)  # about as far as inference keeps a stack's own slices
+SPLICE_KNOTS = 3  # along each axis, of the random field that picks the parts
+SEAM_STEEPNESS = 8
 OVERHANG = 0.08  # how far a patch may reach past where inference would put it
 
 
@@ -37,6 +39,16 @@ class PatchSampler:
         rng = np.random.default_rng([self.seed, 0, number])
         epoch, place = divmod(number, len(self.cases))
         case = self.cases[np.random.default_rng([self.seed, 1, epoch]).permutation(len(self.cases))[place]]
+        patch, target = self._varied(case, rng)
+        if rng.random() >= self.regimen.augmentation.splice:
+            return patch, target
+        other, other_target = self._varied(self.cases[rng.integers(len(self.cases))], rng)
+        knots = self._tensor(rng.normal(0, SEAM_STEEPNESS, (1, 1, *np.minimum(self.patch, SPLICE_KNOTS))))
+        share = F.interpolate(knots, target.shape, mode="trilinear", align_corners=True)[0, 0].sigmoid()
+        # Along a seam each voxel takes either label by chance, which on average blends them as the images are blended.
+        return patch.lerp(other, share), other_target.where(self._tensor(rng.random(target.shape)) < share, target)
+
+    def _varied(self, case: CachedCase, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         image, classes = case.open()
         slices = self._varied_slices(image.shape[1], rng)
         shape = np.array([len(slices), *image.shape[2:]])

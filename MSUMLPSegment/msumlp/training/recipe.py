@@ -29,6 +29,7 @@ class Augmentation:
     stretch: float = 0.0
     warp: float = 0.0
     slice_distance: float = 0.0  # thick slices are dropped or repeated, as if they lay further apart or closer
+    splice: float = 0.0  # about half of the patch gives way to another case's, which rewards local evidence
     noise: float = 0.1
     blur: float = 0.1
     brightness: float = 0.15
