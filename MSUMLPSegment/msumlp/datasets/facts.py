@@ -7,7 +7,7 @@ import numpy as np
 from msumlp.datasets.cases import LabelKey, as_classes, fingerprint, keys_of, read_case
 from msumlp.datasets.discover import Case
 from msumlp.errors import MsumlpError
-from msumlp.imaging.grid import Grid, bounding_box
+from msumlp.imaging.grid import Grid, bounding_box, slice_sums
 from msumlp.imaging.read import finite
 from msumlp.inference.cleanup import islands
 from msumlp.inference.layout import upright_grid
@@ -84,7 +84,7 @@ def study_case(case: Case, ignore_value: int | None) -> CaseFacts:
 
 def _structure(mask: np.ndarray, grid: Grid) -> Structure:
     sizes = np.sort(islands(mask)[1][1:])[::-1]
-    profiles = [mask.sum(tuple(a for a in range(3) if a != axis)) for axis in range(3)]
+    profiles = [slice_sums(mask, axis) for axis in range(3)]
     centre = np.array([profile @ np.arange(len(profile)) for profile in profiles]) / sizes.sum()
     shares = sizes[1:] / sizes[0]
     return Structure(int(sizes.sum()), grid.to_world(centre), shares[shares > SPECK_SHARE].tolist())

@@ -161,6 +161,11 @@ def covering_grid(points: np.ndarray, steps: np.ndarray, calibrated: bool = True
     return Grid(tuple(shape.tolist()), affine, calibrated)
 
 
+def slice_sums(array: np.ndarray, axis: int) -> np.ndarray:
+    """The sum of each slice along `axis`: for a mask, its voxels."""
+    return np.asarray(array.sum(tuple(a for a in range(array.ndim) if a != axis)))
+
+
 def bounding_box(mask: np.ndarray, margin: int | Sequence[int] = 0) -> Box | None:
     box: list[slice] = []
     for axis, extra in enumerate(np.broadcast_to(margin, mask.ndim).tolist()):

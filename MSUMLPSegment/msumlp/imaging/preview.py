@@ -8,7 +8,7 @@ import PIL.Image
 import PIL.ImageFilter
 
 from msumlp.files import replacing
-from msumlp.imaging.grid import PATIENT_AXES, bounding_box
+from msumlp.imaging.grid import PATIENT_AXES, bounding_box, slice_sums
 from msumlp.imaging.image import Image, LabelMap
 from msumlp.imaging.read import finite
 
@@ -27,7 +27,7 @@ def fullest_slice(mask: np.ndarray, axis: int) -> int:
     box = bounding_box(mask)
     if box is None:
         return mask.shape[axis] // 2
-    return box[axis].start + int(np.count_nonzero(mask[box], tuple(a for a in range(3) if a != axis)).argmax())
+    return box[axis].start + int(slice_sums(mask[box] != 0, axis).argmax())
 
 
 def side_by_side(views: Sequence[PIL.Image.Image]) -> PIL.Image.Image:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from msumlp.errors import MsumlpError
-from msumlp.imaging.grid import PATIENT_AXES, Box, Grid, covering_grid
+from msumlp.imaging.grid import PATIENT_AXES, Box, Grid, covering_grid, slice_sums
 from msumlp.imaging.image import Image
 from msumlp.imaging.resample import resample_image
 from msumlp.models.card import InputSpec, ModelCard, Orientation
@@ -76,9 +76,6 @@ def _ordered_by_content(image: Image, grid: Grid) -> Grid:
     coarse = grid.resized([min(length, 24) for length in grid.shape])
     mass = np.nan_to_num(resample_image(image.array[0], image.grid, coarse).astype(float), posinf=0, neginf=0)
     mass -= mass.min()
-    offsets = [
-        float(mass.sum(tuple(a for a in range(3) if a != axis)) @ np.linspace(-1, 1, length))
-        for axis, length in enumerate(coarse.shape)
-    ]
+    offsets = [float(slice_sums(mass, axis) @ np.linspace(-1, 1, length)) for axis, length in enumerate(coarse.shape)]
     order = [0, *sorted((1, 2), key=lambda axis: (grid.shape[axis], abs(offsets[axis])))]
     return grid.reordered(order, [offsets[axis] < 0 for axis in order])

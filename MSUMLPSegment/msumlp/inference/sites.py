@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from msumlp.errors import NeedsRoiError
-from msumlp.imaging.grid import PATIENT_AXES, Box, Grid, covering_grid, transform
+from msumlp.imaging.grid import PATIENT_AXES, Box, Grid, covering_grid, slice_sums, transform
 from msumlp.imaging.image import Image
 from msumlp.imaging.read import finite, read_scan
 from msumlp.imaging.resample import resample_image, resample_labels
@@ -60,7 +60,7 @@ def _moved(grid: Grid, voxels: Sequence[int]) -> Grid:
 
 def _bulk(classes: np.ndarray) -> Box:
     """The box of what was found, less its thin ends, which come and go; the whole crop if nothing was."""
-    profiles = [np.count_nonzero(classes, tuple(a for a in range(3) if a != axis)) for axis in range(3)]
+    profiles = [slice_sums(classes > 0, axis) for axis in range(3)]
     stout = [np.flatnonzero(profile >= THIN_SHARE * profile.max()) for profile in profiles]
     return tuple(slice(int(slices[0]), int(slices[-1]) + 1) for slices in stout)
 
