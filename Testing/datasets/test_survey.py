@@ -277,3 +277,39 @@ def test_the_first_two_names_are_one_patients(tmp_path, names):
     )
     first, second, third = (facts.case.patient for facts in survey(tmp_path).cases)
     assert first == second != third and "'typo'" in notes(survey(tmp_path))
+
+
+@pytest.mark.parametrize("files", [("liver", "spleen"), ("liver", "liver", "rib_1", "rib_1")])
+def test_a_cases_only_structure_file_keeps_its_name(tmp_path, files):
+    for number, name in enumerate(files):
+        samples.save(tmp_path / f"p{number}/ct.nii", IMAGE.array, ON)
+        samples.save(tmp_path / f"p{number}/segmentations/{name}.nii", LABELS == 1, ON)
+    checked = survey(tmp_path)
+    assert [checked.labels[reference(checked, n).max() - 1].name for n in range(len(files))] == list(files)
+
+
+@pytest.mark.parametrize("pattern", ["{}_drawn", "mask", "ct"])
+def test_label_files_that_are_named_after_their_cases_are_one_class(tmp_path, pattern):
+    for case in ("ann", "bob", "p7"):
+        samples.save(tmp_path / case / "ct.nii", IMAGE.array, ON)
+        samples.save(tmp_path / case / "segmentations" / f"{pattern.format(case)}.nii", LABELS == 1, ON)
+    assert len((checked := survey(tmp_path)).labels) == 1 and len(checked.cases) == 3
+
+
+def test_channel_files_are_put_in_one_order_and_other_channels_are_refused(tmp_path):
+    for case, names in {"a": ("t1", "t2"), "b": ("b_t1", "b_t2"), "c": ("t1", "T2"), "d": ("flair", "t1")}.items():
+        for name in names:
+            samples.save(tmp_path / case / f"{name}.nii", IMAGE.array, ON)
+        samples.save(tmp_path / case / "seg.nii", LABELS, ON)
+    checked = survey(tmp_path)
+    assert [[path.stem[-1] for path in facts.case.images] for facts in checked.cases] == [["1", "2"]] * 3
+    with pytest.raises(MsumlpError, match="d/flair: Its files are the channels flair, t1, and most cases' are t1, t2"):
+        checked.require_usable()
+
+
+def test_a_case_number_is_not_taken_for_a_channel_number(tmp_path):
+    for case, channels in {"0000": "01", "0001": "01", "0002": "01", "0003": "02"}.items():
+        for channel in channels:
+            samples.save(tmp_path / f"imagesTr/x_{case}_000{channel}.nii", IMAGE.array, ON)
+        samples.save(tmp_path / f"labelsTr/x_{case}.nii", LABELS, ON)
+    assert [finding.case for finding in survey(tmp_path).findings if finding.error] == ["x_0003"]

@@ -1,6 +1,7 @@
 """Reading a case's image and labels."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,9 +27,12 @@ def read_case(case: Case) -> tuple[Image, list[Mask]]:
         raise MsumlpError(f"{case.images[0]} has {len(frames)} frames. Give each labelled frame a file of its own.")
     image = stack_channels(frames)
     masks = [read_mask(path, image.grid) for path in case.labels]
-    if len({structure_of(path).lower() for path in case.labels}) > 1:  # a file per structure, named after it
+    if case.by_structure and (len(masks) > 1 or len(value_counts(masks[0].array)) <= 1):
         masks = [_named_after(path, mask, n) for n, (path, mask) in enumerate(zip(case.labels, masks, strict=True))]
         masks.sort(key=lambda mask: -np.count_nonzero(mask.array))  # the smaller wins an overlap
+    if case.crop:
+        image = replace(image, array=image.array[(slice(None), *case.crop)].copy(), grid=image.grid.cropped(case.crop))
+        masks = [replace(mask, array=mask.array[case.crop]) for mask in masks]
     return image, masks
 
 

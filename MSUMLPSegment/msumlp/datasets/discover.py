@@ -2,19 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msumlp.datasets.description import Description, read_description
 from msumlp.errors import MsumlpError
 from msumlp.files import visible_files
 from msumlp.imaging import formats
-from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_SUFFIX
+from msumlp.imaging.channel_files import channel_names, in_order
+from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_STEMS, LABEL_SUFFIX
+from msumlp.imaging.grid import Box
 
 MAX_FILES = 200_000
 MAX_CASES_OF_A_PATIENT_FOLDER = 12
 _IMAGE_FOLDER = re.compile(r"(?i)(?:images?|imgs?|originals?)(tr|ts|val)?")
-_ROLES = ("label", "labels", "mask", "seg", "segmentation", "gt")
 _HELD_OUT = {"val", "valid", "validation", "test", "ts"}
 _PATIENT = re.compile(r"(?i)(?<![a-z])(?:sub-([a-z]+\d[a-z\d]*)|(?:patient|subject|subj|sub|pat|pt)[_\- ]?0*(\d+))")
 _VISIT = re.compile(
@@ -30,6 +31,8 @@ class Case:
     labels: list[Path]  # one per structure, or parts of one answer
     patient: str
     held_out: bool = False  # it lies in a folder named for validation or testing
+    by_structure: bool = False  # each label file is one structure, and named after it
+    crop: Box | None = None  # the part of the image that counts
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,44 @@ def discover(folder: Path) -> Dataset:
             in_own_folder = folders and len(siblings) > 2 and max(siblings.values()) <= MAX_CASES_OF_A_PATIENT_FOLDER
             patient = patients.get(case_key(name)) or _patient(name, "/".join(folders) if in_own_folder else None)
             cases.append(Case(name, paths, labels[key], patient, bool(_HELD_OUT & {f.lower() for f in folders})))
+    cases = _with_structure_files(_with_aligned_channels(cases, problems))
     for key in labels.keys() - images.keys():
         problems.append((str(labels[key][0].relative_to(folder)), "This label file has no image of the same name."))
     return Dataset(folder, description, cases, unlabelled, sorted(problems))
+
+
+def _with_aligned_channels(cases: list[Case], problems: list[tuple[str, str]]) -> list[Case]:
+    """Every case's files in the order that most have. Cases with other channels become problems."""
+    orders = Counter(tuple(channel_names(case.images)) for case in cases if len(case.images) > 1)
+    usual, aligned = max(orders, key=lambda order: orders[order], default=()), []
+    for case in cases:
+        if len(case.images) != len(usual):  # its channels are counted once it is read
+            aligned.append(case)
+        elif paths := in_order(case.images, usual):
+            aligned.append(replace(case, images=paths))
+        else:
+            own, others = ", ".join(channel_names(case.images)), ", ".join(usual)
+            problems.append((case.name, f"Its files are the channels {own}, and most cases' are {others}."))
+    return aligned
+
+
+def _with_structure_files(cases: list[Case]) -> list[Case]:
+    """A case's only label file names its structure too, where the dataset has files for several."""
+    structures = [{structure_of(path).lower() for path in case.labels} for case in cases]
+    uses = Counter(name for names in structures for name in names)
+
+    def names_structures(case: Case, names: set[str]) -> bool:
+        if len(names) > 1:
+            return True
+        path, name = case.labels[0], min(names)
+        folder, own = path.parent.parent, re.findall(r"[^\W_]+", name)
+        in_own_folder = formats.LABEL_FOLDER.fullmatch(path.parent.name) and folder == case.images[0].parent
+        of_the_case = uses[name] == 1 and (re.search(r"\d", name) or folder.name.lower() in own)
+        return bool(in_own_folder) and not of_the_case and name not in (*LABEL_STEMS, Path(case.name).name.lower())
+
+    named = [names_structures(case, names) for case, names in zip(cases, structures, strict=True)]
+    several = len({name for names, counts in zip(structures, named, strict=True) if counts for name in names}) > 1
+    return [replace(case, by_structure=several and counts) for case, counts in zip(cases, named, strict=True)]
 
 
 def case_key(name: str) -> str:
@@ -85,7 +123,7 @@ def _sort_files(root: Path, files: list[Path]) -> tuple[dict[Key, list[Path]], d
         parts, stem = path.relative_to(root).parts[:-1], formats.stem_of(path).lower()
         folders = tuple(filter(None, map(_meaningful, parts)))
         named_as_label = LABEL_SUFFIX.search(stem) and not any(map(_IMAGE_FOLDER.fullmatch, parts))
-        by_role = stem in _ROLES
+        by_role = stem in LABEL_STEMS
         if (
             any(map(formats.LABEL_FOLDER.fullmatch, parts))
             or named_as_label
@@ -105,7 +143,7 @@ def _sort_files(root: Path, files: list[Path]) -> tuple[dict[Key, list[Path]], d
     for folders, stem, path in label_files:
         key = (folders, stem) if (folders, stem) in images else (folders, LABEL_SUFFIX.sub("", stem))
         if key not in images and folders and len(own := in_folder[folders]) >= 1:  # perhaps a folder per case
-            if len(own) > 1 and stem in _ROLES:  # its images are channels
+            if len(own) > 1 and stem in LABEL_STEMS:  # its images are channels
                 images[own[0]] += [path for other in own[1:] for path in images.pop(other)]
                 del own[1:]
             if len(own) == 1 and (not re.search(r"\d", stem) or "segmentations" in path.parts):

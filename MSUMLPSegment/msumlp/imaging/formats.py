@@ -11,6 +11,7 @@ DICOM = ".dcm"
 IMAGES = (*NIFTI, *ITK, *PICTURES)
 LABEL_SUFFIX = re.compile(r"(?i)[_\- .](gt|mask|seg|segmentation|label|labels)([_\- ]?\d+)?$")
 LABEL_FOLDER = re.compile(r"(?i)(?:labels?|masks?|segs?|segmentations?|annotations?|gt|ground[ _]?truth)(tr|ts|val)?")
+LABEL_STEMS = ("label", "labels", "mask", "seg", "segmentation", "gt")
 CHANNEL_SUFFIX = re.compile(r"_000\d$")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from msumlp.datasets.facts import CaseFacts
 from msumlp.datasets.survey import Survey
 from msumlp.errors import MsumlpError
+from msumlp.imaging.channel_files import channel_names
 from msumlp.inference.layout import SLICE_TOLERANCE
 from msumlp.labels import Label, name_key
 from msumlp.models.card import About, Channel, Cleanup, ExpectedScan, InputSpec, ModelCard, NetworkSpec, Window
@@ -175,6 +176,8 @@ def _channels(survey: Survey, cases: list[CaseFacts], modality: str | None) -> t
         return [Channel("red"), Channel("green"), Channel("blue")], True
     count, names = 1 if cases[0].colour else len(cases[0].intensities), survey.dataset.description.channels
     if len(names) != count:
+        names = channel_names(cases[0].case.images)
+    if len(set(names)) != count or not all(name.strip("0123456789") for name in names):
         names = [f"channel {number + 1}" for number in range(count)] if count > 1 else ["image"]
     channels = []
     for number, name in enumerate(names):

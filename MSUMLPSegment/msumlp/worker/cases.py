@@ -41,7 +41,7 @@ def save(session: Session, request: messages.SaveCase) -> messages.CaseSaved:
 def reopen(session: Session, request: messages.OpenCase) -> messages.CaseOpened:
     case = editing.find_case(Path(request.dataset), request.name)
     (image, masks), labels = read_case(case), editing.declared_labels(Path(request.dataset))
-    if len(masks) == 1:
+    if len(masks) == 1 and not case.by_structure:
         return opened(session, image, read_segments(case.labels[0], image.grid, labels), [])
     by_name: dict[str, Segment] = {}
     for mask in masks:
