@@ -12,6 +12,8 @@ import torch
 
 import msumlp
 import samples
+from msumlp.datasets.cases import read_case
+from msumlp.datasets.discover import discover
 from msumlp.errors import MsumlpError
 from msumlp.labels import default_label
 from msumlp.models.store import load_model
@@ -226,3 +228,18 @@ def test_other_anatomy_takes_neither_the_starting_models_names_nor_its_mirroring
 def test_fine_tuning_on_one_sides_crops_keeps_mirroring_for_the_other_site(data, tmp_path):
     card = msumlp.train(data / "hippocampus/val", tmp_path / "m", start="hippocampus-mri", steps=1).card
     assert [site.name for site in card.sites] == ["left", "right"] and card.mirror_axes == [2]
+
+
+def test_each_unnamed_value_has_to_earn_its_name(data, tmp_path):
+    for case in discover(data / "acdc/val").cases[:2]:
+        image, (mask,) = read_case(case)
+        samples.save(tmp_path / "set" / case.images[0].name, image.array, image.grid)
+        samples.save(tmp_path / "set" / case.labels[0].name, np.uint8([0, 3, 2, 1])[mask.array], image.grid)
+    card = msumlp.train(tmp_path / "set", tmp_path / "m", start="heart-mri", steps=1).card
+    assert [label.name for label in card.labels] == ["label 1", "myocardium", "label 3"] and card.cycle is None
+
+
+def test_a_resumed_run_refuses_other_steps(balls, recipe, tmp_path):
+    msumlp.train(balls, tmp_path / "m", steps=9, recipe=recipe, monitor=Listener(2))
+    with pytest.raises(MsumlpError, match="keeps its steps"):
+        msumlp.train(balls, tmp_path / "m", steps=20, resume=True)

@@ -14,6 +14,7 @@ from msumlp.datasets.survey import Survey, survey
 from msumlp.errors import MsumlpError
 from msumlp.evaluation.metrics import compare_masks
 from msumlp.evaluation.results import CaseResult, Evaluation
+from msumlp.imaging.channel_files import in_order
 from msumlp.imaging.image import Image, LabelMap, label_dtype
 from msumlp.imaging.preview import draw_slice, fullest_slice, side_by_side
 from msumlp.inference.labelling import doubt_table
@@ -46,8 +47,8 @@ def evaluate_dataset(
 
 def _match_labels(checked: Survey, card: ModelCard) -> tuple[dict[LabelKey, int], list[str]]:
     """By name. Only where no name is shared do values decide, since two tools may number the same names otherwise."""
-    by_name = {name_key(label.name): number for number, label in enumerate(card.labels, 1)}
-    by_value = {label.value: number for number, label in enumerate(card.labels, 1)}
+    by_name = {name_key(label.name): number for number, label in enumerate(card.every_label, 1)}
+    by_value = {label.value: number for number, label in enumerate(card.every_label, 1)}
     matched, caveats = [by_name.get(name_key(label.name)) for label in checked.labels], []
     if any(matched):
         free = {
@@ -60,6 +61,9 @@ def _match_labels(checked: Survey, card: ModelCard) -> tuple[dict[LabelKey, int]
         )
         if not checked.unnamed:
             caveats.append("The dataset and the model share no label name, so labels were matched by value.")
+        elif len(card.labels) > 1:
+            taken = [f"{x.value} as {x.name}" for number, x in enumerate(card.every_label, 1) if number in matched]
+            caveats.append(f"The dataset does not name its labels, so they were taken by value: {', '.join(taken)}.")
     if not any(matched):
         raise MsumlpError(f"{checked.dataset.folder} and '{card.name}' have no label in common, by name or by value.")
     if unknown := [label.name for label, number in zip(checked.labels, matched, strict=True) if not number]:
@@ -78,18 +82,23 @@ def evaluate_cases(
 ) -> Evaluation:
     """`classes` gives the model's class for each of the dataset's labels; the model's other labels are not scored."""
     card, options = segmenter.card, Options(force=True, doubt=not dice_only, mirror=mirror)
-    scored = {number: label for number, label in enumerate(card.labels, 1) if number in classes.values()}
-    values = np.zeros(IGNORED + 1, label_dtype(card.labels))
-    values[1 : len(card.labels) + 1] = [label.value for label in card.labels]
-    results, tally = [], np.zeros((2, 256))
+    scored = {number: label for number, label in enumerate(card.every_label, 1) if number in classes.values()}
+    values = np.zeros(IGNORED + 1, label_dtype(card.every_label))
+    values[list(scored)] = [label.value for label in scored.values()]
+    sided = max(scored, default=0) > len(card.labels)
+    results, tally, unplaced = [], np.zeros((2, 256)), 0
     worst: list[tuple[float, str, Callable[[], bytes]]] = []
     for index, facts in enumerate(cases):
-        image, wanted = read_reference(facts.case, classes, sparse)
+        case = replace(facts.case, images=in_order(facts.case.images, card.input_names) or facts.case.images)
+        image, wanted = read_reference(case, classes, sparse)
         try:
             prediction = segmenter.segment(image, options, part_of(progress, index, len(cases), "Scoring"))
         except MsumlpError as error:
             raise type(error)(f"{facts.case.name}: {error}") from error
-        found, known = prediction.label_map.array, wanted != IGNORED
+        placed = prediction.label_map.labels != card.labels
+        label_map = _without_sides(prediction.label_map, card) if placed and not sided else prediction.label_map
+        unplaced += sided and not placed and bool(np.isin(wanted, [n for n in scored if n > len(card.labels)]).any())
+        found, known = label_map.array, wanted != IGNORED
         found *= known
         metrics = {
             x.name: compare_masks(found == x.value, wanted == n, image.grid, dice_only) for n, x in scored.items()
@@ -101,7 +110,7 @@ def evaluate_cases(
             tally += np.bincount(
                 prediction.closeness[close] + 256 * (found != reference)[close], minlength=512
             ).reshape(2, 256)
-            picture = partial(_picture, image, prediction.label_map, reference)
+            picture = partial(_picture, image, label_map, reference)
             worst.append((results[-1].mean("dice") or 0, facts.case.name, picture))
             worst = sorted(worst)[:PICTURED_CASES]
     calibrated = all(facts.grid.calibrated for facts in cases)
@@ -110,12 +119,21 @@ def evaluate_cases(
         not dice_only
     ):
         result.caveats.append(f"HD95 leaves out {missed} structures that only the result or only the reference has.")
+    if unplaced:
+        result.caveats.append(f"{unplaced} cases are crops or could not be placed, so their sided labels score 0.")
     return replace(
         result,
         ejection_fraction_error=_ejection_fraction_error(results, card),
         doubt_temperature=_fit_temperature(*tally),
         pictures={name: draw() for _, name, draw in worst},
     )
+
+
+def _without_sides(label_map: LabelMap, card: ModelCard) -> LabelMap:
+    """Every site's labels as those of a crop."""
+    table = np.zeros(max(label.value for label in card.site_labels) + 1, label_dtype(card.labels))
+    table[[label.value for label in card.site_labels]] = [label.value for label in card.labels] * len(card.sites)
+    return LabelMap(table[label_map.array], label_map.grid, card.labels)
 
 
 def _fit_temperature(right: np.ndarray, wrong: np.ndarray) -> float:

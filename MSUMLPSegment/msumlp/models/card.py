@@ -165,7 +165,7 @@ class ModelCard:
     def __post_init__(self) -> None:
         count, values = len(self.labels), {label.value for label in self.labels}
         require(0 < count <= MAX_LABELS, f"a model has 1 to {MAX_LABELS} labels")
-        every = self.labels + self.site_labels
+        every = self.every_label
         require(
             len({x.value for x in every}) == len({name_key(x.name) for x in every}) == len(every),
             "two labels are alike",
@@ -183,6 +183,11 @@ class ModelCard:
     @property
     def site_labels(self) -> list[Label]:
         return [label for site in self.sites for label in site.labels]
+
+    @property
+    def every_label(self) -> list[Label]:
+        """Those of a crop, then those of each site."""
+        return self.labels + self.site_labels
 
     @property
     def input_names(self) -> list[str]:

@@ -29,6 +29,7 @@ from msumlp.training.learner import DivergedError, Learner, under
 from msumlp.training.loop import Loop
 from msumlp.training.patches import PatchSampler
 from msumlp.training.recipe import Recipe, read_recipe
+from msumlp.training.site_crops import as_site_crops
 from msumlp.training.transfer import transfer_weights
 
 VALIDATION_PATCH_VOXELS = 2**20
@@ -50,9 +51,13 @@ def run_training(job: TrainingJob, monitor: TrainingMonitor, began: float | None
     with process_group(device):
         if job.resume and checkpoint_path(output).is_file():
             state, tensors = load_checkpoint(checkpoint_path(output))
+            if job.steps not in (None, state.job.steps) or not job.names.items() <= state.job.names.items():
+                raise MsumlpError("A resumed run keeps its steps and its labels' names. Leave those options out.")
             minutes = job.minutes or (state.job.minutes and state.job.minutes * (1 - state.done))
             job = state.job = replace(state.job, dataset=job.dataset, output=job.output, report=job.report)
             start, checked = None, _checked(job, monitor)
+            if setup.label_keys(checked) != state.label_keys:
+                checked = as_site_crops(checked, state.plan.card, monitor.progress)
             if setup.label_keys(checked) != state.label_keys or state.plan.regimen.batch % ranks():
                 raise MsumlpError(
                     "The run cannot be resumed: the labels have changed, or the ranks do not divide its batch."
@@ -63,6 +68,8 @@ def run_training(job: TrainingJob, monitor: TrainingMonitor, began: float | None
             job, start = setup.with_budget(job, recipe), load_model(job.start) if job.start else None
             setup.check_output(output, start)
             checked = _checked(job, monitor)
+            if start and setup.keeps_sites(job, recipe, start.card):
+                checked = as_site_crops(checked, start.card, monitor.progress)
             state, tensors, minutes = setup.new_run(job, recipe, checked, start, device), {}, job.minutes
         (output / WORK_FOLDER).mkdir(mode=0o700, parents=True, exist_ok=True)
         cache = output / WORK_FOLDER / f"cases-{rank()}"

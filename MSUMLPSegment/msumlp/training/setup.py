@@ -44,6 +44,11 @@ def check_output(output: Path, start: Model | None) -> None:
         raise MsumlpError(f"{output} already holds a model or is a file. Choose another output.")
 
 
+def keeps_sites(job: TrainingJob, recipe: Recipe, start: ModelCard) -> bool:
+    spec = start.input
+    return not job.names and recipe.spacing in (None, spec.spacing) and recipe.orientation in (None, spec.orientation)
+
+
 def new_run(job: TrainingJob, recipe: Recipe, survey: Survey, start: Model | None, device: str) -> RunState:
     seen = start.card.training.fingerprints if start and start.card.training else []
     training, validation = split(survey.cases, job.fold, set(seen))
@@ -55,8 +60,7 @@ def new_run(job: TrainingJob, recipe: Recipe, survey: Survey, start: Model | Non
     if start:
         guesses = namesakes(labels, unnamed, start.card)
         # Values alone prove nothing: 1 is a ventricle in one dataset and a liver in the next.
-        proven = bool(guesses) and _dice_of(start, guesses, survey, training[:3], device) > SAME_STRUCTURE_DICE
-        labels = inherited_labels(labels, guesses if proven else {}, start.card)
+        labels = inherited_labels(labels, _proven(start, guesses, survey, training, device), start.card)
         job = replace(
             job, renamed={guesses[new.value].name: new.name for new in labels if new.value in guesses} | job.renamed
         )
@@ -104,16 +108,21 @@ def _labels(survey: Survey, recipe: Recipe, names: dict[str, str]) -> tuple[list
     return labels, unnamed
 
 
-def _dice_of(start: Model, guesses: dict[int, Label], survey: Survey, cases: list[CaseFacts], device: str) -> float:
-    """How well the starting model's labels land on the values that they are guessed to be."""
-    card = start.card
+def _proven(
+    start: Model, guesses: dict[int, Label], survey: Survey, cases: list[CaseFacts], device: str
+) -> dict[int, Label]:
+    """The guesses that hold: the starting model's label lands on that value."""
+    if not guesses:
+        return {}
+    card, fullest = start.card, sorted(cases, key=lambda facts: -len(facts.structures))[:3]
     by_class = {survey.classes[value]: card.labels.index(old) + 1 for value, old in guesses.items()}
     classes = {key: by_class.get(number, 0) for key, number in survey.classes.items()}
     segmenter = Segmenter(card, TorchRuntime(load_network(card, start.folder), device, card.network.patch))
     try:
-        return evaluate_cases(segmenter, cases, classes, dice_only=True).dice or 0
+        result = evaluate_cases(segmenter, fullest, classes, dice_only=True)
     except MsumlpError:  # other channels, say
-        return 0
+        return {}
+    return {v: old for v, old in guesses.items() if (result.mean("dice", old.name) or 0) > SAME_STRUCTURE_DICE}
 
 
 def _with_declarations_of(card: ModelCard, start: ModelCard) -> ModelCard:
