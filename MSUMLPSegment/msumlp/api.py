@@ -86,7 +86,7 @@ def segment_folder(
     from msumlp.inference.folder_inputs import scans_in
 
     model = load_model(model)
-    scans = scans_in(Path(folder), len(model.card.input_names), Path(output))
+    scans = scans_in(Path(folder), model.card.input_names, Path(output))
     if scans is None:
         raise MsumlpError(f"{folder} is one DICOM scan. Pass it to `segment`.")
     return folders.segment_folder(model, Path(folder), scans, Path(output), device, Options(force=force))

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 
 import msumlp
@@ -5,6 +7,9 @@ import samples
 from msumlp.imaging.image import cropped_segment
 from msumlp.inference.folder import note_review
 from msumlp.inference.folder_inputs import scans_in
+from msumlp.inference.scans import read_input, read_result
+from msumlp.inference.segmenter import Options
+from msumlp.labels import default_label
 from samples import SCAN_GRID as ON
 from samples import array_in, rows_in
 
@@ -97,3 +102,52 @@ def test_no_scan_vanishes_and_no_result_becomes_one(run, scan, bright_model, tmp
     for output in (scan.parent / "one", scan.parent / "two", tmp_path):
         _, said, error = run("segment", scan.parent, "-m", bright_model, "-o", output)
         assert "2 segmented, 0 already done, 3 failed" in said and "old.hdr" in error and "Unexpected" not in error
+
+
+def test_another_scan_of_the_same_name_size_and_time_is_not_taken_for_done(run, bright_model, tmp_path):
+    def unpack(folder, radius):
+        os.utime(samples.save(tmp_path / folder / "a.nii", samples.ball_scan(ON, radius)[0].array, ON), (10**9, 10**9))
+        return run("segment", tmp_path / folder, "-m", bright_model, "-o", tmp_path / "out")
+
+    unpack("first", 9)
+    assert "is the result of" in unpack("second", 12)[2]
+    assert "1 segmented" in unpack("first", 12)[1]
+    assert (array_in(tmp_path / "out/a.nii") == samples.ball_scan(ON, 12)[1]).all()
+
+
+def test_a_users_own_table_is_not_overwritten(run, scan, bright_model, tmp_path):
+    (tmp_path / "volumes.csv").write_text("mine")
+    assert "would be overwritten" in run("segment", scan.parent, "-m", bright_model, "-o", tmp_path)[2]
+    assert (tmp_path / "volumes.csv").read_text() == "mine"
+
+
+def test_files_that_cannot_be_read_are_named(run, scan, bright_model, tmp_path):
+    command = ("segment", scan.parent, "-m", bright_model, "-o", tmp_path / "out")
+    for name in ("b.nii (1).gz", "c.webp"):
+        scan.with_name(name).write_bytes(scan.read_bytes())
+    _, said, error = run(*command)
+    assert "1 segmented, 0 already done, 2 failed" in said and error.count("none of the endings") == 2
+    samples.dicom_slice(scan.with_name("IM0001"), np.eye(20))
+    assert "DICOM files, such as IM0001" in run(*command)[2]
+
+
+def test_a_folder_per_case_gives_the_model_its_channels_by_name(run, tmp_path):
+    model, (image, ball) = samples.threshold_model(tmp_path / "m", ("t2", "t1")), samples.ball_scan(ON)
+    for name, array in {"T1": image.array, "t2": samples.lumpy(ON).array, "seg": ball}.items():
+        samples.save(tmp_path / "set/p1" / f"{name}.nii", array, ON)
+    assert (
+        "1 segmented, 0 already done, 0 failed"
+        in run("segment", tmp_path / "set", "-m", model, "-o", tmp_path / "o")[1]
+    )
+    assert (array_in(tmp_path / "o/p1/t2.nii") == ball).all() and msumlp.evaluate(tmp_path / "set", model).dice == 1
+
+
+def test_a_segment_that_a_review_added_keeps_its_name(run, scan, bright_model, tmp_path):
+    run("segment", scan.parent, "-m", bright_model, "-o", out := tmp_path / "out")
+    card = msumlp.load_model(bright_model).card
+    labels = [card.labels[0], default_label(2, 1, "cyst")]
+    fixed = [cropped_segment(x, samples.ball_scan(ON, radius)[1], ON) for x, radius in zip(labels, (9, 4), strict=True)]
+    note_review(card, scans_in(scan.parent), out, scan.name, fixed)
+    (outcome,) = msumlp.segment_folder(scan.parent, bright_model, out)
+    reopened = read_result(out / scan.name, read_input([scan], card.input), card, Options(), outcome.labels)
+    assert [segment.label for segment in reopened] == labels and reopened[1].mask.sum() == fixed[1].mask.sum()

@@ -12,8 +12,11 @@ import SimpleITK as sitk
 
 import msumlp
 import samples
+from msumlp.imaging.grid import Grid
 from msumlp.imaging.read import read_scan
 from msumlp.imaging.resample import resample_labels
+from msumlp.imaging.seg_nrrd import read_seg_nrrd
+from msumlp.imaging.segment_algebra import mask_on
 from samples import SCAN_GRID as ON
 from samples import array_in, rows_in
 
@@ -209,3 +212,20 @@ def test_python_gives_its_own_error_for_every_slip(scan, bright_model, tmp_path)
     ):
         with pytest.raises(msumlp.MsumlpError):
             msumlp.segment(image, bright_model, **options)
+
+
+def test_slicers_files_stay_in_a_pictures_own_units_when_it_is_given_a_pixel_size(run, tmp_path):
+    on = Grid.of_picture((1, 90, 120))
+    left, right = (samples.ball(on, [x, -45, 0], 12) for x in (-30, -90))
+    picture = samples.save_picture(
+        tmp_path / "a.png", (50 + 150 * (left | right)[0] + np.arange(120) % 9).astype(np.uint8)
+    )
+    model, first, fixed = samples.threshold_model(tmp_path / "m"), tmp_path / "a.seg.nrrd", tmp_path / "b.seg.nrrd"
+    roi = samples.markups(tmp_path / "roi.mrk.json", [], "ROI", center=[30, 45, 0], size=[58, 88, 1])
+    options = ("-m", model, "--pixel-mm", 0.5, "--force")
+    assert "mm²" in run("segment", picture, *options, "--roi", roi, "-o", first)[1]
+    (stored,) = read_seg_nrrd(first)
+    assert samples.dice(mask_on(stored, on), left) > 0.8
+    points = samples.markups(tmp_path / "p.mrk.json", [("bright", [-90, -45, 0])])
+    assert run("correct", picture, first, *options, "--points", points, "-o", fixed)[0] == 0
+    assert samples.dice(mask_on(read_seg_nrrd(fixed)[0], on), left | right) > 0.8

@@ -114,3 +114,19 @@ def test_a_file_that_is_cut_short_is_refused_by_name(tmp_path, name):
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(MsumlpError, match=f"{name} cannot be read"):
         read_scan(path)
+
+
+@pytest.mark.parametrize(("mirror", "noted"), [(1, False), (-1, True)])
+def test_a_qform_and_an_sform_that_disagree_on_the_sides_are_noted(tmp_path, mirror, noted):
+    file = nibabel.Nifti1Image(np.zeros((6, 5, 4), np.int16), None)
+    file.header.set_qform(np.diag([mirror, 1, 1, 1]), 1)
+    file.header.set_sform(samples.grid((4, 5, 6), degrees=(10, 5, 170)).ijk_to_ras, 4)
+    file.to_filename(tmp_path / "a.nii")
+    assert any("left and right" in note for note in read_scan(tmp_path / "a.nii").notes) == noted
+
+
+@pytest.mark.parametrize("ending", [".mha", ".nrrd", ".nii.gz"])
+def test_an_ending_in_capitals_is_read(tmp_path, ending):
+    on = samples.grid((4, 5, 6))
+    path = samples.save(tmp_path / f"a{ending}", np.ones(on.shape), on).rename(tmp_path / f"B{ending.upper()}")
+    assert read_scan(path).grid.matches(on)

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+import msumlp
 import samples
 from msumlp.errors import NeedsRoiError
 from msumlp.imaging.masks import read_segments
 from msumlp.imaging.read import read_scan
 from msumlp.inference.segmenter import open_segmenter
 from msumlp.inference.sites import place
+from msumlp.training.job import TrainingMonitor
 
 NAMES = ["left anterior", "left posterior", "right anterior", "right posterior"]
 
@@ -84,3 +86,42 @@ def test_a_whole_heads_label_map_is_corrected_by_its_sided_names(run, head, upri
     after = read_segments(fixed, head.grid, [])
     assert [segment.label.name for segment in after] == NAMES
     assert after[2].mask.sum() > before[2].mask.sum() and after[0].mask.sum() == before[0].mask.sum()
+
+
+def test_a_label_map_from_an_roi_keeps_its_names_when_corrected_without_it(run, head, upright, tmp_path):
+    right = np.select([upright.array == 21, upright.array == 22], [1, 2]).astype(np.uint8)
+    result, fixed = samples.save(tmp_path / "labels.nii", right, head.grid), tmp_path / "fixed.seg.nrrd"
+    points = samples.markups(tmp_path / "p.mrk.json", [("anterior", centre(upright.segments()[2]))])
+    assert run("correct", samples.head_file(), result, "-m", "hippocampus-mri", "--points", points, "-o", fixed)[0] == 0
+    after = {segment.label.name: segment.mask.sum() for segment in read_segments(fixed, head.grid, [])}
+    assert after == {"anterior": (right == 1).sum(), "posterior": (right == 2).sum()}
+
+
+def head_dataset(folder, head, labels):
+    samples.save(folder / "a.nii", head.array, head.grid)
+    samples.save(folder / "a_gt.nii", labels, head.grid)
+    return folder
+
+
+@pytest.mark.parametrize("sided", [True, False])
+def test_a_whole_head_is_scored_by_side_or_with_the_sides_together(head, upright, tmp_path, sided):
+    result = msumlp.evaluate(head_dataset(tmp_path, head, upright.array % (100 if sided else 10)), "hippocampus-mri")
+    assert result.dice > 0.999 and result.labels == (NAMES if sided else ["anterior", "posterior"])
+
+
+def test_fine_tuning_on_whole_heads_learns_from_their_crops_and_resumes(head, upright, tmp_path):
+    class StopsAtOnce(TrainingMonitor):
+        def should_stop(self):
+            return True
+
+    dataset, start = head_dataset(tmp_path / "set", head, upright.array), msumlp.load_model("hippocampus-mri").card
+    assert (
+        msumlp.train(
+            dataset, tmp_path / "m", start="hippocampus-mri", steps=3, monitor=StopsAtOnce()
+        ).card.training.steps
+        < 3
+    )
+    model = msumlp.train(dataset, tmp_path / "m", resume=True)
+    assert (model.card.labels, model.card.sites, model.card.training.steps) == (start.labels, start.sites, 3)
+    result = msumlp.evaluate(dataset, model)
+    assert result.dice > 0.85 and result.labels == NAMES and any("trained this model" in c for c in result.caveats)

@@ -128,7 +128,7 @@ class FolderSection(Section):
     def _open(self, position: int) -> None:
         outcome, self._position = self.outcomes[position], position
         request = messages.OpenResult(
-            self.bench.setup(self._model).model, outcome.inputs, str(self._results / outcome.result)
+            self.bench.setup(self._model).model, outcome.inputs, str(self._results / outcome.result), outcome.labels
         )
 
         def done(case: messages.CaseOpened) -> None:

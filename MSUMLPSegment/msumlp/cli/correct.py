@@ -1,6 +1,7 @@
 """`msumlp correct`"""
 
 from argparse import Namespace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,10 +13,9 @@ from msumlp.errors import MsumlpError, UnsuitableScanError
 from msumlp.files import refuse_overwriting
 from msumlp.imaging.image import Segment
 from msumlp.imaging.markups import read_roi
-from msumlp.imaging.masks import read_segments
 from msumlp.imaging.write import output_paths, write_segments
-from msumlp.inference.scans import Reading, read_input
-from msumlp.inference.segmenter import Options, labels_for, open_segmenter
+from msumlp.inference.scans import Reading, options_on, read_input, read_result
+from msumlp.inference.segmenter import Options, open_segmenter
 from msumlp.inference.suitability import looks_like_labels
 from msumlp.labels import default_label, name_key
 from msumlp.measurement.segments import measure
@@ -36,13 +36,16 @@ def correct(arguments: Namespace) -> None:
     say(*scan.notes)
     output_paths(arguments.output, scan, 1)
     image, options = scan.frames[0], Options(read_roi(arguments.roi) if arguments.roi else None, force=arguments.force)
-    segments = read_segments(arguments.segmentation, image.grid, labels_for(image, card, options) if card else [])
+    segments, options = read_result(arguments.segmentation, scan, card, options), options_on(scan, options)
     if not card and arguments.segment and name_key(arguments.segment) not in (name_key(s.label.name) for s in segments):
         value = max((segment.label.value for segment in segments), default=0) + 1
         say(f"'{arguments.segment}' is a new segment, with the value {value}.")
         label = default_label(value, len(segments), arguments.segment)
         segments.append(Segment(label, np.zeros((1, 1, 1), bool), image.grid.cropped((slice(0, 1),) * 3)))
-    prompts = read_prompts(segments, *markups, arguments.segment)
+    prompts = [
+        replace(prompt, points=image.grid.to_world(scan.slicer_grid.to_index(prompt.points)))
+        for prompt in read_prompts(segments, *markups, arguments.segment)
+    ]
     evidence = Evidence(image, segmenter, options) if segmenter else None
     segments = apply_prompts(Corrector(image, image.grid, click_network(card), evidence), segments, prompts)
     write_segments(arguments.output, segments, scan, card.name if card else None, edited=True)

@@ -22,7 +22,7 @@ def segment(arguments: Namespace) -> None:
     one_folder = len(arguments.input) == 1 and first.is_dir()
     if arguments.series is not None and formats.ending_of(output) in WRITABLE:
         one_folder = False  # one series, from wherever below the folder it lies
-    if one_folder and (scans := scans_in(first, len(model.card.input_names), output)) is not None:
+    if one_folder and (scans := scans_in(first, model.card.input_names, output)) is not None:
         from msumlp.inference.folder import segment_folder
 
         outcomes = segment_folder(model, first, scans, output, arguments.device, options, reading, show_progress)

@@ -120,6 +120,10 @@ class Grid:
         """The matrix from this grid's indices to those of `other`."""
         return np.linalg.solve(other.affine, self.affine)
 
+    def carried(self, old: "Grid", new: "Grid") -> "Grid":
+        """This grid, lying on the voxels of `new` as it lay on those of `old`."""
+        return replace(new, shape=self.shape, affine=new.affine @ self.index_map(old))
+
     def matches(self, other: "Grid") -> bool:
         return self.shape == other.shape and np.allclose(
             other.to_index(self.corners), self.to_index(self.corners), atol=0.02

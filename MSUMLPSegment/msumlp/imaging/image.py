@@ -41,10 +41,21 @@ class Scan:
     nifti_header: Any = None
     dicom_planes: list[list[Any]] = field(default_factory=list)  # per frame
     notes: list[str] = field(default_factory=list)
+    unscaled: Grid | None = None  # of a picture that was given a pixel size; Slicer and its files do not know that size
 
     @property
     def grid(self) -> Grid:
         return self.frames[0].grid
+
+    @property
+    def slicer_grid(self) -> Grid:
+        return self.unscaled or self.grid
+
+    def from_slicer(self, part: Grid) -> Grid:
+        return part.carried(self.unscaled, self.grid) if self.unscaled else part
+
+    def to_slicer(self, part: Grid) -> Grid:
+        return part.carried(self.grid, self.unscaled) if self.unscaled else part
 
 
 @dataclass(frozen=True, eq=False)

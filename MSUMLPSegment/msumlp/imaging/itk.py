@@ -16,6 +16,7 @@ def _header_of(path: Path) -> sitk.ImageFileReader:
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
+    reader.SetImageIO("MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "")  # ITK minds their case
     reader.ReadImageInformation()
     return reader
 

@@ -35,7 +35,17 @@ def read_nifti(path: Path) -> Scan:
         frames = [colour_or_grey(frame, grid) for frame in np.moveaxis(array, 0, -1)]
     else:
         frames = [Image(frame, grid) for frame in array.swapaxes(0, 1)]
-    return Scan(frames, [path], min(len(file.shape), 3), file.header)
+    return Scan(frames, [path], min(len(file.shape), 3), file.header, notes=_doubts(file.header))
+
+
+def _doubts(header: Any) -> list[str]:
+    forms = [form for form, code in (header.get_sform(coded=True), header.get_qform(coded=True)) if code]
+    if len(forms) < 2 or forms[0][0, :3] @ forms[1][0, :3] >= 0:
+        return []
+    return [
+        "The file's qform and sform disagree on left and right. It is read as Slicer reads it, "
+        "and other programs may show the sides swapped. Check which side is which."
+    ]
 
 
 def _ijk_to_ras(header: Any) -> np.ndarray:

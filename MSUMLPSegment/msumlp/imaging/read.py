@@ -58,7 +58,7 @@ def with_pixel_size(scan: Scan, pixel_mm: float) -> Scan:
     if scan.grid.calibrated or not scan.grid.is_flat:
         raise MsumlpError("A pixel size is for a single picture that has none of its own.")
     grid = Grid.of_picture(scan.grid.shape, pixel_mm)
-    return replace(scan, frames=[replace(frame, grid=grid) for frame in scan.frames])
+    return replace(scan, frames=[replace(frame, grid=grid) for frame in scan.frames], unscaled=scan.grid)
 
 
 def stack_channels(images: Sequence[Image]) -> Image:

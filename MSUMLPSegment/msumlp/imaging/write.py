@@ -1,6 +1,7 @@
 """Writing label maps in the format that a file's ending names."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def write_segments(
         if ending == formats.SEG_NRRD:
             from msumlp.imaging.seg_nrrd import write_seg_nrrd
 
-            write_seg_nrrd(draft, segments, scan.grid)
+            write_seg_nrrd(draft, [replace(s, grid=scan.to_slicer(s.grid)) for s in segments], scan.slicer_grid)
         else:
             from msumlp.imaging.dicom.seg import write_dicom_seg
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import zlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +23,8 @@ from msumlp.models.store import MODEL_FILES, Model, sha256
 from msumlp.progress import Progress, part_of, silent
 from msumlp.records import from_json, read_json, to_json
 
+SAMPLED_FILES, SAMPLE_BYTES = 4, 2**18
+
 
 def segment_folder(
     model: Model,
@@ -37,6 +41,8 @@ def segment_folder(
         raise MsumlpError(f"{folder} holds no scans.")
     if output.is_file() or (output.exists() and output.samefile(folder)):
         raise MsumlpError(f"{output} must be a folder other than the input, since results take their inputs' names.")
+    if (output / VOLUMES_FILE).exists() and not (output / JOURNAL).is_dir():
+        raise MsumlpError(f"{output / VOLUMES_FILE} would be overwritten. Move it, or choose another output folder.")
     segmenter, options = open_segmenter(model, device), replace(options, doubt=True)
     settings = [[sha256(model.folder / name) for name in MODEL_FILES], reading, options.mirror]
     settings.append(options.roi.affine.tolist() if options.roi else None)
@@ -84,13 +90,25 @@ def _blank_outcome(source: FolderInput, settings: str) -> CaseOutcome:
         source.result,
         place=_digest(os.path.realpath(source.paths[0])),
         stamp=_digest(stamps),
+        sample=_digest([_middle_of(file) for file in files[:: len(files) // SAMPLED_FILES + 1]]),
         settings=_digest(settings),
     )
 
 
+def _middle_of(path: Path) -> int | None:
+    with suppress(OSError), path.open("rb") as stream:  # reading the scan will report it
+        stream.seek(max(path.stat().st_size - SAMPLE_BYTES, 0) // 2)
+        return zlib.crc32(stream.read(SAMPLE_BYTES))
+    return None
+
+
+def _has_same_files(now: CaseOutcome, earlier: CaseOutcome) -> bool:
+    return now.stamp == earlier.stamp and earlier.sample in ("", now.sample)
+
+
 def _is_another_scan(now: CaseOutcome, earlier: CaseOutcome) -> bool:
     """Neither the same files moved, nor new files in the same place."""
-    return now.stamp != earlier.stamp and now.place != earlier.place
+    return not _has_same_files(now, earlier) and now.place != earlier.place
 
 
 def _kept(path: Path, now: CaseOutcome, earlier: CaseOutcome | None) -> CaseOutcome | None:
@@ -99,8 +117,8 @@ def _kept(path: Path, now: CaseOutcome, earlier: CaseOutcome | None) -> CaseOutc
         return None
     checksum = sha256(path)
     edited = not earlier or checksum != earlier.checksum
-    if earlier and earlier.stamp == now.stamp and (earlier.settings == now.settings or edited or earlier.reviewed):
-        kept = replace(earlier, inputs=now.inputs, place=now.place, skipped=True)
+    if earlier and _has_same_files(now, earlier) and (earlier.settings == now.settings or edited or earlier.reviewed):
+        kept = replace(earlier, inputs=now.inputs, place=now.place, sample=now.sample, skipped=True)
         # Figures would be stale for a result that another program has edited since.
         return kept if checksum == (earlier.reviewed or earlier.checksum) else replace(kept, frames=[], doubt=None)
     if edited:
@@ -135,7 +153,8 @@ def note_review(
     if segments is not None:
         scan, note = read_input(source.paths, card.input), "Corrected."
         write_segments(output / result, segments, scan, card.name, edited=True)
-        outcome = replace(outcome, frames=[[measure(segment, scan.frames[0]) for segment in segments]])
+        frames = [[measure(segment, scan.frames[0]) for segment in segments]]
+        outcome = replace(outcome, frames=frames, labels=[segment.label for segment in segments])
     notes = list(dict.fromkeys([*outcome.notes, note]))
     outcome = replace(outcome, doubt=None, notes=notes, reviewed=sha256(output / result))
     write_text(_journal_path(output, source), to_json(outcome))

@@ -1,6 +1,8 @@
 """Telling a folder of scans from a DICOM series, and naming each scan's result."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +10,15 @@ from typing import Any
 from msumlp.errors import MsumlpError
 from msumlp.files import visible_files
 from msumlp.imaging import formats
-from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_SUFFIX
+from msumlp.imaging.channel_files import in_order
+from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_STEMS, LABEL_SUFFIX
 from msumlp.imaging.read import reading
+from msumlp.imaging.write import WRITABLE
 from msumlp.inference.folder_results import JOURNAL
 
 RESULT_ENDINGS = {".nhdr": ".nrrd", ".mhd": ".mha", **dict.fromkeys(formats.PICTURES, ".png")}
-UNREAD_FORMATS = (".hdr", ".mgh", ".mgz", ".mnc", ".par", ".zip")
+UNREAD_FORMATS = (".hdr", ".mgh", ".mgz", ".mnc", ".par", ".zip", ".gif", ".webp", ".jfif", ".heic", ".avif")
+RENAMED_BY_A_BROWSER = re.compile(r"(?i)\.nii.+\.gz$")
 NEVER_DICOM = (*formats.IMAGES, ".json", ".cfg", ".csv", ".txt", ".md", ".raw", ".zraw")
 
 
@@ -23,7 +28,7 @@ class FolderInput:
     result: str  # relative to the output folder
 
 
-def scans_in(folder: Path, channels: int = 1, output: Path | None = None) -> list[FolderInput] | None:
+def scans_in(folder: Path, channels: Sequence[str] = (), output: Path | None = None) -> list[FolderInput] | None:
     """None if the folder is one DICOM scan. Label files and results are passed over."""
     files = _without_results(folder, output)
     images = [path for path in files if formats.ending_of(path) in formats.IMAGES]
@@ -32,16 +37,14 @@ def scans_in(folder: Path, channels: int = 1, output: Path | None = None) -> lis
     ]
     dicom = _dicom_scans([path for path in files if formats.ending_of(path) not in NEVER_DICOM])
     has_volumes = any(formats.ending_of(path) not in formats.PICTURES for path in images)  # pictures may be thumbnails
+    if folder in dicom and has_volumes and output and formats.ending_of(output) not in WRITABLE:
+        stray = next(path.name for path in files if path.parent == folder and _planes_in(path))
+        raise MsumlpError(f"{folder} has DICOM files, such as {stray}, beside other scans. Move them to a subfolder.")
     if folder in dicom or (not has_volumes and _are_one_scan(dicom, files)):
         return None
-    stems = {(path.parent, formats.stem_of(path)) for path in images}
     groups: dict[Path, list[Path]] = {}
-    for path in images:
-        stem, ending = formats.stem_of(path), formats.ending_of(path)
-        beside_its_image = LABEL_SUFFIX.search(stem) and (path.parent, LABEL_SUFFIX.sub("", stem)) in stems
-        if ending != formats.SEG_NRRD and not beside_its_image:
-            name = CHANNEL_SUFFIX.sub("", stem) + ending if channels > 1 else path.name
-            groups.setdefault(path.with_name(name), []).append(path)
+    for paths in _by_folder(images).values():
+        groups |= _grouped(_without_labels(paths), channels)
     groups |= {path: [path] for path in (*dicom, *_unreadable(files, set(dicom)))}
     names = {path: _result_name(path.relative_to(folder), path in dicom, path.is_dir()) for path in groups}
     uses = Counter(name.lower() for name in names.values())
@@ -49,6 +52,36 @@ def scans_in(folder: Path, channels: int = 1, output: Path | None = None) -> lis
         if uses[name.lower()] > 1 and not name.endswith(path.name):  # a.jpg and a.png must not share a.png
             names[path] = f"{path.relative_to(folder).as_posix()}{formats.ending_of(Path(name))}"
     return [FolderInput(paths, names[path]) for path, paths in sorted(groups.items())]
+
+
+def _by_folder(files: list[Path]) -> dict[Path, list[Path]]:
+    by_folder: dict[Path, list[Path]] = {}
+    for path in files:
+        by_folder.setdefault(path.parent, []).append(path)
+    return by_folder
+
+
+def _without_labels(siblings: list[Path]) -> list[Path]:
+    stems = set(map(formats.stem_of, siblings))
+
+    def is_label(path: Path) -> bool:
+        stem = formats.stem_of(path)
+        beside_its_image = LABEL_SUFFIX.sub("", stem) in stems if LABEL_SUFFIX.search(stem) else False
+        of_its_folder = stem.lower() in LABEL_STEMS and len(siblings) > 1
+        return beside_its_image or of_its_folder or formats.ending_of(path) == formats.SEG_NRRD
+
+    return [path for path in siblings if not is_label(path)]
+
+
+def _grouped(siblings: list[Path], channels: Sequence[str]) -> dict[Path, list[Path]]:
+    """The files of each scan, by the path that its result is named after."""
+    if len(channels) > 1 and (ordered := in_order(siblings, channels)):
+        return {ordered[0]: ordered}
+    groups: dict[Path, list[Path]] = {}
+    for path in siblings:
+        name = CHANNEL_SUFFIX.sub("", formats.stem_of(path)) + formats.ending_of(path)
+        groups.setdefault(path.with_name(name) if len(channels) > 1 else path, []).append(path)
+    return groups
 
 
 def _without_results(folder: Path, output: Path | None) -> list[Path]:
@@ -65,6 +98,7 @@ def _unreadable(files: list[Path], dicom: set[Path]) -> list[Path]:
         for path in files
         if (formats.ending_of(path) == formats.DICOM and dicom.isdisjoint((path, path.parent)))
         or (formats.ending_of(path) in UNREAD_FORMATS and not path.with_suffix("").is_dir())
+        or RENAMED_BY_A_BROWSER.search(path.name)
     ]
 
 
@@ -76,11 +110,8 @@ def _result_name(path: Path, is_dicom: bool, is_folder: bool) -> str:
 
 def _dicom_scans(files: list[Path]) -> list[Path]:
     """A folder of slices is a scan. So is a picture with no place in the patient, and a patient's multi-frame file."""
-    by_folder: dict[Path, list[Path]] = {}
-    for path in files:
-        by_folder.setdefault(path.parent, []).append(path)
     scans = []
-    for parent, paths in by_folder.items():
+    for parent, paths in _by_folder(files).items():
         planes = next(filter(None, map(_planes_in, paths)), [])
         if planes and (planes[0].position is None or len(planes) > 1):
             headers = {path: own[0].header for path in paths if (own := _planes_in(path))}

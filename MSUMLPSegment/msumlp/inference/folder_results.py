@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from msumlp.labels import Label
 from msumlp.measurement.segments import Measurement
 
 VOLUMES_FILE = "volumes.csv"
@@ -20,9 +21,11 @@ class CaseOutcome:
     skipped: bool = False  # finished by an earlier run
     place: str = ""  # a hash of where the input lies
     stamp: str = ""  # of its files' names, sizes and times
+    sample: str = ""  # of some of its bytes, since archives give different files one time
     settings: str = ""  # of the model and the options
     checksum: str = ""  # of the result, as the model gave it
     reviewed: str = ""  # the checksum of the result as its review left it
+    labels: list[Label] = field(default_factory=list)  # of a corrected result, whose file holds only values
 
 
 def summary(outcomes: list[CaseOutcome]) -> str:

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from msumlp.errors import MsumlpError
-from msumlp.imaging.masks import read_segments
 from msumlp.inference.folder import note_review, segment_folder
 from msumlp.inference.folder_inputs import FolderInput, scans_in
-from msumlp.inference.scans import read_input
-from msumlp.inference.segmenter import Options, labels_for
+from msumlp.inference.scans import read_input, read_result
+from msumlp.inference.segmenter import Options
 from msumlp.models.card import ModelCard
 from msumlp.models.store import load_model
 from msumlp.worker import messages
@@ -17,7 +16,7 @@ from msumlp.worker.session import Session
 
 
 def _scans(card: ModelCard, source: Path, output: Path) -> list[FolderInput]:
-    scans = scans_in(source, len(card.input_names), output)
+    scans = scans_in(source, card.input_names, output)
     if scans is None:
         raise MsumlpError(f"{source} is one DICOM scan. Load it into Slicer, and click Segment.")
     return scans
@@ -36,7 +35,7 @@ def open_result(session: Session, request: messages.OpenResult) -> messages.Case
     scan = read_input([Path(path) for path in request.inputs], card.input)
     if len(scan.frames) > 1:
         raise MsumlpError(f"{request.inputs[0]} has several frames. Load it as a sequence to review it.")
-    segments = read_segments(Path(request.result), scan.grid, labels_for(scan.frames[0], card, Options()))
+    segments = read_result(Path(request.result), scan, card, Options(), request.labels)
     return opened(session, scan.frames[0], segments, scan.notes)
 
 

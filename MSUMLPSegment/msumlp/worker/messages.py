@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msumlp.datasets.findings import Finding
 from msumlp.devices import Device
 from msumlp.inference.folder_results import CaseOutcome
+from msumlp.labels import Label
 from msumlp.records import from_json, to_json
 from msumlp.training.job import CurvePoint, TrainingJob
 from msumlp.worker.voxels import GridRef, ImageRef, SegmentRef
@@ -142,6 +143,7 @@ class OpenResult:
     model: str
     inputs: list[str]
     result: str
+    labels: list[Label]  # as its review left them, if it had one
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import numpy as np
 
 from msumlp.errors import MsumlpError
 from msumlp.files import visible_files
-from msumlp.imaging.dicom.planes import Plane, read_pixels, read_planes
+from msumlp.imaging.dicom.planes import Plane, read_header, read_pixels, read_planes
+from msumlp.imaging.formats import IMAGES
 from msumlp.imaging.grid import Grid, refuse_absurd_size
 from msumlp.imaging.image import Scan, colour_or_grey
 from msumlp.imaging.separable import interpolate
@@ -20,8 +21,7 @@ MAX_GAP_RATIO = 4.2
 def read_dicom(path: Path, series: int | None = None) -> Scan:
     planes = read_planes(visible_files(path) if path.is_dir() else [path])
     if not planes:
-        what = "holds no DICOM images" if path.is_dir() else "is not a NIfTI, NRRD, MHA, picture or DICOM image"
-        raise MsumlpError(f"{path} {what}.")
+        raise MsumlpError(f"{path} {_why_no_image(path)}.")
     frames, notes = arrange(planes, series)
     grid, positions = stack_grid(frames[0])
     if positions is not None:
@@ -36,6 +36,14 @@ def read_dicom(path: Path, series: int | None = None) -> Scan:
         images.append(colour_or_grey(array, grid, frame[0].header.get("Modality")))
     files = list(dict.fromkeys(plane.path for plane in planes))
     return Scan(images, files, 2 if frames[0][0].position is None else 3, dicom_planes=frames, notes=notes)
+
+
+def _why_no_image(path: Path) -> str:
+    if path.is_dir():
+        return "holds no DICOM images"
+    if header := read_header(path):
+        return f"is a DICOM {header.get('Modality') or 'file'}, and only DICOM images can be read"
+    return f"is not DICOM, and its name has none of the endings that can be read: {', '.join(IMAGES)}"
 
 
 def _grouped(planes: list[Plane], key: Callable[[Plane], Hashable]) -> list[list[Plane]]:
