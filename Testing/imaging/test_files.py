@@ -130,3 +130,9 @@ def test_an_ending_in_capitals_is_read(tmp_path, ending):
     on = samples.grid((4, 5, 6))
     path = samples.save(tmp_path / f"a{ending}", np.ones(on.shape), on).rename(tmp_path / f"B{ending.upper()}")
     assert read_scan(path).grid.matches(on)
+
+
+def test_a_nifti_ending_in_mixed_case_is_not_called_damage(tmp_path):
+    path = samples.save(tmp_path / "a.nii", np.ones((4, 5, 6)), samples.grid((4, 5, 6))).rename(tmp_path / "b.Nii")
+    with pytest.raises(MsumlpError, match="Rename it in lower case"):
+        read_scan(path)

@@ -1,6 +1,7 @@
 """NIfTI through nibabel, which keeps shear and notices a file cut short. The geometry is the one Slicer chooses."""
 
 import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ logging.getLogger("nibabel.global").setLevel(logging.ERROR + 1)  # it prints eac
 
 
 def read_nifti(path: Path) -> Scan:
+    if (ending := re.search(r"(?i)\.nii", path.name[-7:])) and ending[0] not in (".nii", ".NII"):
+        raise MsumlpError(f"{path} has an ending in mixed case, which cannot be opened. Rename it in lower case.")
     file: Any = nibabel.load(path, mmap=False)
     refuse_absurd_size(file.shape, path)
     if len(file.shape) > 5:
