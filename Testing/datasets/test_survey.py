@@ -9,6 +9,7 @@ import pytest
 import samples
 from msumlp.datasets.cases import IGNORED, read_reference
 from msumlp.datasets.description import read_description
+from msumlp.datasets.editing import replace_labels
 from msumlp.datasets.split import split
 from msumlp.datasets.survey import survey
 from msumlp.errors import MsumlpError
@@ -290,20 +291,20 @@ def test_a_cases_only_structure_file_keeps_its_name(tmp_path, files):
 
 @pytest.mark.parametrize("pattern", ["{}_drawn", "mask", "ct"])
 def test_label_files_that_are_named_after_their_cases_are_one_class(tmp_path, pattern):
-    for case in ("ann", "bob", "p7"):
+    for case in ("ann", "bob", "john_doe", "mary-ann", "p7"):
         samples.save(tmp_path / case / "ct.nii", IMAGE.array, ON)
         samples.save(tmp_path / case / "segmentations" / f"{pattern.format(case)}.nii", LABELS == 1, ON)
-    assert len((checked := survey(tmp_path)).labels) == 1 and len(checked.cases) == 3
+    assert len((checked := survey(tmp_path)).labels) == 1 and len(checked.cases) == 5
 
 
 def test_channel_files_are_put_in_one_order_and_other_channels_are_refused(tmp_path):
-    for case, names in {"a": ("t1", "t2"), "b": ("b_t1", "b_t2"), "c": ("t1", "T2"), "d": ("flair", "t1")}.items():
+    for case, names in {"a": ("t1", "t2"), "b": ("b_4_t1", "b_3_t2"), "c": ("t1", "T2"), "d": ("flair", "t1")}.items():
         for name in names:
             samples.save(tmp_path / case / f"{name}.nii", IMAGE.array, ON)
         samples.save(tmp_path / case / "seg.nii", LABELS, ON)
     checked = survey(tmp_path)
-    assert [[path.stem[-1] for path in facts.case.images] for facts in checked.cases] == [["1", "2"]] * 3
-    with pytest.raises(MsumlpError, match="d/flair: Its files are the channels flair, t1, and most cases' are t1, t2"):
+    assert [[path.stem[-1] for path in facts.case.images] for facts in checked.cases] == [["2", "1"]] * 3
+    with pytest.raises(MsumlpError, match="d/flair: Its files are the channels flair, t1, and most cases' are t2, t1"):
         checked.require_usable()
 
 
@@ -313,3 +314,12 @@ def test_a_case_number_is_not_taken_for_a_channel_number(tmp_path):
             samples.save(tmp_path / f"imagesTr/x_{case}_000{channel}.nii", IMAGE.array, ON)
         samples.save(tmp_path / f"labelsTr/x_{case}.nii", LABELS, ON)
     assert [finding.case for finding in survey(tmp_path).findings if finding.error] == ["x_0003"]
+
+
+def test_a_cases_only_structure_file_can_be_corrected(tmp_path):
+    for name in ("liver", "spleen"):
+        samples.save(tmp_path / f"{name}s/ct.nii", IMAGE.array, ON)
+        samples.save(tmp_path / f"{name}s/segmentations/{name}.nii", LABELS == 1, ON)
+    fixed = Segment(default_label(1, 0, "liver"), LABELS == 2, ON)
+    replace_labels(tmp_path, survey(tmp_path).cases[0].case, [fixed], ON)
+    assert (checked := survey(tmp_path)).labels[0].name == "liver" and (reference(checked) == (LABELS == 2)).all()

@@ -6,12 +6,17 @@ from scipy.spatial.transform import Rotation
 
 import msumlp
 import samples
+from msumlp.datasets.survey import survey
 from msumlp.errors import NeedsRoiError
+from msumlp.evaluation.evaluate import evaluate_cases
 from msumlp.imaging.masks import read_segments
 from msumlp.imaging.read import read_scan
 from msumlp.inference.segmenter import open_segmenter
 from msumlp.inference.sites import place
-from msumlp.training.job import TrainingMonitor
+from msumlp.training.job import TrainingJob, TrainingMonitor
+from msumlp.training.recipe import Recipe
+from msumlp.training.setup import cut_for_sites
+from msumlp.training.site_crops import as_site_crops
 
 NAMES = ["left anterior", "left posterior", "right anterior", "right posterior"]
 
@@ -125,3 +130,24 @@ def test_fine_tuning_on_whole_heads_learns_from_their_crops_and_resumes(head, up
     assert (model.card.labels, model.card.sites, model.card.training.steps) == (start.labels, start.sites, 3)
     result = msumlp.evaluate(dataset, model)
     assert result.dice > 0.85 and result.labels == NAMES and any("trained this model" in c for c in result.caveats)
+
+
+def test_a_tilted_head_with_one_unsided_label_each_gives_the_crop_that_the_model_knows(head, upright, tmp_path):
+    tilt = np.eye(4)
+    tilt[:3, :3] = Rotation.from_euler("xz", [25, 12], degrees=True).as_matrix()
+    left = np.where(upright.array < 20, upright.array % 10, 0)
+    head_dataset(tmp_path, replace(head, grid=replace(head.grid, affine=tilt @ head.grid.affine)), left)
+    (tmp_path / "dataset.json").write_text('{"labels": {"anterior": 1, "posterior": 2, "unused": 3}}')
+    segmenter = open_segmenter("hippocampus-mri")
+    crops = as_site_crops(survey(tmp_path), segmenter.card, TrainingMonitor())
+    assert [facts.case.name for facts in crops.cases] == ["a, left"] and crops.labels == segmenter.card.labels
+    assert evaluate_cases(segmenter, crops.cases, crops.classes, dice_only=True).dice > 0.9
+
+
+def test_values_for_left_and_right_are_not_taken_for_the_models_parts(head, upright, tmp_path):
+    said, monitor = [], TrainingMonitor()
+    monitor.say = said.extend
+    checked = survey(head_dataset(tmp_path, head, upright.array // 10))
+    start = msumlp.load_model("hippocampus-mri")
+    assert cut_for_sites(TrainingJob("", ""), Recipe(), checked, start, "cpu", monitor) is checked
+    assert "will not place crops" in said[0] and "label 1, label 2" in said[0]

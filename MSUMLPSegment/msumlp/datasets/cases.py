@@ -8,9 +8,11 @@ import numpy as np
 
 from msumlp.datasets.discover import Case, structure_of
 from msumlp.errors import MsumlpError
+from msumlp.imaging.grid import Grid
 from msumlp.imaging.image import Image
 from msumlp.imaging.masks import Mask, read_mask, value_counts
-from msumlp.imaging.read import read_scan, stack_channels
+from msumlp.imaging.read import finite, read_scan, stack_channels
+from msumlp.imaging.resample import resample_image, resample_labels
 from msumlp.labels import MAX_LABEL_VALUE, default_label, name_key
 
 IGNORED = 255
@@ -31,9 +33,15 @@ def read_case(case: Case) -> tuple[Image, list[Mask]]:
         masks = [_named_after(path, mask, n) for n, (path, mask) in enumerate(zip(case.labels, masks, strict=True))]
         masks.sort(key=lambda mask: -np.count_nonzero(mask.array))  # the smaller wins an overlap
     if case.crop:
-        image = replace(image, array=image.array[(slice(None), *case.crop)].copy(), grid=image.grid.cropped(case.crop))
-        masks = [replace(mask, array=mask.array[case.crop]) for mask in masks]
+        masks = [replace(mask, array=resample_labels(mask.array, image.grid, case.crop[0])) for mask in masks]
+        image = _cropped(image, *case.crop)
     return image, masks
+
+
+def _cropped(image: Image, part: Grid, shown_on: Grid) -> Image:
+    return replace(
+        image, array=np.stack([resample_image(finite(c), image.grid, part) for c in image.array]), grid=shown_on
+    )
 
 
 def _named_after(path: Path, mask: Mask, index: int) -> Mask:
@@ -65,11 +73,13 @@ def as_classes(masks: list[Mask], classes: dict[LabelKey, int]) -> np.ndarray:
 
 
 def read_reference(case: Case, classes: dict[LabelKey, int], sparse: bool) -> tuple[Image, np.ndarray]:
-    image, masks = read_case(case)
+    image, masks = read_case(replace(case, crop=None))  # unlabelled slices are the scan's, not a turned crop's
     numbered = as_classes(masks, classes)
     if sparse and not image.grid.is_flat:
         slices = np.moveaxis(numbered, image.grid.slice_axis, 0)
         slices[~slices.any((1, 2))] = IGNORED
+    if case.crop:
+        return _cropped(image, *case.crop), resample_labels(numbered, image.grid, case.crop[0], smooth=not sparse)
     return image, numbered
 
 

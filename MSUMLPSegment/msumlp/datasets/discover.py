@@ -9,9 +9,9 @@ from msumlp.datasets.description import Description, read_description
 from msumlp.errors import MsumlpError
 from msumlp.files import visible_files
 from msumlp.imaging import formats
-from msumlp.imaging.channel_files import channel_names, in_order
+from msumlp.imaging.channel_files import channel_names, in_order, words
 from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_STEMS, LABEL_SUFFIX
-from msumlp.imaging.grid import Box
+from msumlp.imaging.grid import Grid
 
 MAX_FILES = 200_000
 MAX_CASES_OF_A_PATIENT_FOLDER = 12
@@ -32,7 +32,7 @@ class Case:
     patient: str
     held_out: bool = False  # it lies in a folder named for validation or testing
     by_structure: bool = False  # each label file is one structure, and named after it
-    crop: Box | None = None  # the part of the image that counts
+    crop: tuple[Grid, Grid] | None = None  # where the part that counts lies, and the grid that it is shown on
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,11 @@ def _with_structure_files(cases: list[Case]) -> list[Case]:
         if len(names) > 1:
             return True
         path, name = case.labels[0], min(names)
-        folder, own = path.parent.parent, re.findall(r"[^\W_]+", name)
+        folder = path.parent.parent
         in_own_folder = formats.LABEL_FOLDER.fullmatch(path.parent.name) and folder == case.images[0].parent
-        of_the_case = uses[name] == 1 and (re.search(r"\d", name) or folder.name.lower() in own)
-        return bool(in_own_folder) and not of_the_case and name not in (*LABEL_STEMS, Path(case.name).name.lower())
+        of_the_case = re.search(r"\d", name) or f" {' '.join(words(folder.name))} " in f" {' '.join(words(name))} "
+        of_a_structure = uses[name] > 1 or (path.parent.name == "segmentations" and not of_the_case)
+        return bool(in_own_folder) and of_a_structure and name not in (*LABEL_STEMS, Path(case.name).name.lower())
 
     named = [names_structures(case, names) for case, names in zip(cases, structures, strict=True)]
     several = len({name for names, counts in zip(structures, named, strict=True) if counts for name in names}) > 1

@@ -30,7 +30,7 @@ LEAST_AGREEMENT = 0.8
 _poses: WeakKeyDictionary[Image, dict[str, np.ndarray]] = WeakKeyDictionary()
 
 
-def place(image: Image, card: ModelCard, site: Site, classify: Callable[[Grid], np.ndarray]) -> Layout:
+def centred_crop(image: Image, card: ModelCard, site: Site, classify: Callable[[Grid], np.ndarray]) -> Grid:
     """The site's crop, turned and scaled as the body is, and centred on what `classify` finds in it."""
     assert card.expects.roi_mm and card.input.spacing
     pose = _pose(image, card, site.template)
@@ -44,6 +44,12 @@ def place(image: Image, card: ModelCard, site: Site, classify: Callable[[Grid], 
             raise _failure(card, f"the scan does not cover the {site.name} site")
         box = _bulk(classify(grid))
         grid = _moved(grid, [(part.start + part.stop - n) // 2 for part, n in zip(box, grid.shape, strict=True)])
+    return grid
+
+
+def place(image: Image, card: ModelCard, site: Site, classify: Callable[[Grid], np.ndarray]) -> Layout:
+    """The site's crop, if what `classify` finds in it is whole and steady."""
+    grid = centred_crop(image, card, site, classify)
     classes = classify(grid)
     if not _is_whole(classes, resample_image(finite(image.array[0]), image.grid, grid), card, site):
         raise _failure(card, f"no whole structure was found at the {site.name} site")

@@ -26,6 +26,7 @@ class RunState:
     started_from: str | None = None
     seen_before: list[str] = field(default_factory=list)
     start_dice: dict[str, float] = field(default_factory=dict)  # the starting model's, by label
+    site_crops: bool = False  # the cases are crops of the dataset's whole scans
     step: int = 0
     done: float = 0.0
     seconds: float = 0.0

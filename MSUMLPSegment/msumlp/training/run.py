@@ -56,8 +56,8 @@ def run_training(job: TrainingJob, monitor: TrainingMonitor, began: float | None
             minutes = job.minutes or (state.job.minutes and state.job.minutes * (1 - state.done))
             job = state.job = replace(state.job, dataset=job.dataset, output=job.output, report=job.report)
             start, checked = None, _checked(job, monitor)
-            if setup.label_keys(checked) != state.label_keys:
-                checked = as_site_crops(checked, state.plan.card, monitor.progress)
+            if state.site_crops:
+                checked = as_site_crops(checked, state.plan.card, monitor)
             if setup.label_keys(checked) != state.label_keys or state.plan.regimen.batch % ranks():
                 raise MsumlpError(
                     "The run cannot be resumed: the labels have changed, or the ranks do not divide its batch."
@@ -68,8 +68,7 @@ def run_training(job: TrainingJob, monitor: TrainingMonitor, began: float | None
             job, start = setup.with_budget(job, recipe), load_model(job.start) if job.start else None
             setup.check_output(output, start)
             checked = _checked(job, monitor)
-            if start and setup.keeps_sites(job, recipe, start.card):
-                checked = as_site_crops(checked, start.card, monitor.progress)
+            checked = setup.cut_for_sites(job, recipe, checked, start, device, monitor) if start else checked
             state, tensors, minutes = setup.new_run(job, recipe, checked, start, device), {}, job.minutes
         (output / WORK_FOLDER).mkdir(mode=0o700, parents=True, exist_ok=True)
         cache = output / WORK_FOLDER / f"cases-{rank()}"

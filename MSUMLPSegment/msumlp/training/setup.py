@@ -18,12 +18,14 @@ from msumlp.models.store import Model
 from msumlp.models.weights import load_network
 from msumlp.training.checkpoint import RunState
 from msumlp.training.hardware import as_on_first_rank, capacity, ranks
-from msumlp.training.job import DEFAULT_MINUTES, TrainingJob, checkpoint_path
+from msumlp.training.job import DEFAULT_MINUTES, TrainingJob, TrainingMonitor, checkpoint_path
 from msumlp.training.planner import make_plan
 from msumlp.training.recipe import Recipe
+from msumlp.training.site_crops import as_site_crops, counterparts, is_whole_scan
 from msumlp.training.transfer import inherited_labels, namesakes
 
 SAME_STRUCTURE_DICE = 0.3
+SAME_PART_DICE = 0.7  # a half has a Dice of 0.67 with the whole
 MAX_MINUTES = 60 * 24 * 60
 
 
@@ -44,9 +46,28 @@ def check_output(output: Path, start: Model | None) -> None:
         raise MsumlpError(f"{output} already holds a model or is a file. Choose another output.")
 
 
-def keeps_sites(job: TrainingJob, recipe: Recipe, start: ModelCard) -> bool:
-    spec = start.input
-    return not job.names and recipe.spacing in (None, spec.spacing) and recipe.orientation in (None, spec.orientation)
+def cut_for_sites(
+    job: TrainingJob, recipe: Recipe, survey: Survey, start: Model, device: str, monitor: TrainingMonitor
+) -> Survey:
+    """Whole scans as the starting model's crops, if the new model can go on placing them."""
+    card, known = start.card, counterparts(survey, start.card)
+    if not any(is_whole_scan(facts, card) for facts in survey.cases):
+        return survey
+    guesses = {label.value: old for label, old in known.items() if old and label.value in survey.unnamed}
+    proven = _proven(start, guesses, survey, survey.cases, device, job.ignore_unlabelled_slices)
+    others = [x.name for x, old in known.items() if not old or (x.value in guesses and x.value not in proven)]
+    if others:
+        reason = f"these labels are not known to be those of '{card.name}': {', '.join(others)}"
+    elif (
+        job.names or recipe.spacing not in (None, card.input.spacing) or recipe.orientation not in (None, "anatomical")
+    ):
+        reason = "the run names labels, or has another spacing or orientation"
+    elif (crops := as_site_crops(survey, card, monitor)).cases:
+        return crops
+    else:
+        reason = "none of them could be placed"
+    monitor.say([f"The new model learns from the whole scans and will not place crops in them, since {reason}."])
+    return survey
 
 
 def new_run(job: TrainingJob, recipe: Recipe, survey: Survey, start: Model | None, device: str) -> RunState:
@@ -60,7 +81,8 @@ def new_run(job: TrainingJob, recipe: Recipe, survey: Survey, start: Model | Non
     if start:
         guesses = namesakes(labels, unnamed, start.card)
         # Values alone prove nothing: 1 is a ventricle in one dataset and a liver in the next.
-        labels = inherited_labels(labels, _proven(start, guesses, survey, training, device), start.card)
+        proven = _proven(start, guesses, survey, training, device, job.ignore_unlabelled_slices)
+        labels = inherited_labels(labels, proven, start.card)
         job = replace(
             job, renamed={guesses[new.value].name: new.name for new in labels if new.value in guesses} | job.renamed
         )
@@ -76,6 +98,7 @@ def new_run(job: TrainingJob, recipe: Recipe, survey: Survey, start: Model | Non
         label_keys(survey),
         start.card.name if start else None,
         seen,
+        site_crops=any(facts.case.crop for facts in survey.cases),
     )
 
 
@@ -109,20 +132,21 @@ def _labels(survey: Survey, recipe: Recipe, names: dict[str, str]) -> tuple[list
 
 
 def _proven(
-    start: Model, guesses: dict[int, Label], survey: Survey, cases: list[CaseFacts], device: str
+    start: Model, guesses: dict[int, Label], survey: Survey, cases: list[CaseFacts], device: str, sparse: bool
 ) -> dict[int, Label]:
     """The guesses that hold: the starting model's label lands on that value."""
     if not guesses:
         return {}
     card, fullest = start.card, sorted(cases, key=lambda facts: -len(facts.structures))[:3]
-    by_class = {survey.classes[value]: card.labels.index(old) + 1 for value, old in guesses.items()}
+    by_class = {survey.classes[value]: card.every_label.index(old) + 1 for value, old in guesses.items()}
     classes = {key: by_class.get(number, 0) for key, number in survey.classes.items()}
     segmenter = Segmenter(card, TorchRuntime(load_network(card, start.folder), device, card.network.patch))
     try:
-        result = evaluate_cases(segmenter, fullest, classes, dice_only=True)
+        result = evaluate_cases(segmenter, fullest, classes, sparse=sparse, dice_only=True)
     except MsumlpError:  # other channels, say
         return {}
-    return {v: old for v, old in guesses.items() if (result.mean("dice", old.name) or 0) > SAME_STRUCTURE_DICE}
+    least = SAME_PART_DICE if len(card.labels) > 1 else SAME_STRUCTURE_DICE
+    return {value: old for value, old in guesses.items() if (result.mean("dice", old.name) or 0) > least}
 
 
 def _with_declarations_of(card: ModelCard, start: ModelCard) -> ModelCard:

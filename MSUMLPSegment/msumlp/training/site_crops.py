@@ -1,51 +1,71 @@
 """Fine-tuning a model of crops on whole scans: each labelled site becomes a crop, as the model meets it in use."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from msumlp.datasets.cases import IGNORED, read_reference
 from msumlp.datasets.facts import CaseFacts, study_case
 from msumlp.datasets.survey import Survey
-from msumlp.imaging.grid import bounding_box
-from msumlp.imaging.image import roi_grid
-from msumlp.labels import name_key
+from msumlp.errors import NeedsRoiError
+from msumlp.imaging.grid import PATIENT_AXES
+from msumlp.imaging.resample import resample_labels
+from msumlp.inference.sites import centred_crop
+from msumlp.inference.suitability import outgrows_crops
+from msumlp.labels import Label, name_key
 from msumlp.models.card import ModelCard
-from msumlp.progress import Progress
-
-LEAST_MARGIN_MM = 3
+from msumlp.training.job import TrainingMonitor
 
 
-def as_site_crops(survey: Survey, card: ModelCard, progress: Progress) -> Survey:
-    """The survey as it is, unless its labels are those of the model's sites."""
-    by_name = {name_key(label.name): number for number, label in enumerate(card.every_label)}
-    # One value proves nothing, but the sites' whole set of them does.
-    by_value = {label.value: number for number, label in enumerate(card.every_label)}
-    by_value = by_value if survey.unnamed == {label.value for label in card.site_labels} else {}
-    numbers = [by_name.get(name_key(x.name), by_value.get(x.value, -1)) for x in survey.labels]
-    sites, classes = np.divmod(numbers, len(card.labels))  # site 0 is a crop already
-    if min(numbers) < 0 or not sites.any():
-        return survey
-    site_of = {key: int(sites[n - 1]) for key, n in survey.classes.items() if n != IGNORED}
+def is_whole_scan(facts: CaseFacts, card: ModelCard) -> bool:
+    return bool(card.sites) and outgrows_crops(facts.uprights["anatomical"], card)
+
+
+def counterparts(survey: Survey, card: ModelCard) -> dict[Label, Label | None]:
+    """The model's label for each of the dataset's that has voxels: by name or, lacking one, by value."""
+    used = {survey.classes[key] for facts in survey.cases for key in facts.structures}
+    by_name, by_value = {name_key(x.name): x for x in card.every_label}, {x.value: x for x in card.every_label}
+    return {
+        label: by_value.get(label.value) if label.value in survey.unnamed else by_name.get(name_key(label.name))
+        for number, label in enumerate(survey.labels, 1)
+        if number in used
+    }
+
+
+def as_site_crops(survey: Survey, card: ModelCard, monitor: TrainingMonitor) -> Survey:
+    """With the model's own labels. It has no cases if no scan matches the sites' template."""
+    classes = {IGNORED: IGNORED} | {
+        survey.labels.index(label) + 1: card.every_label.index(known) % len(card.labels) + 1
+        for label, known in counterparts(survey, card).items()
+        if known
+    }
     crops = []
     for number, facts in enumerate(survey.cases):
-        progress("Cutting out the sites", number / len(survey.cases))
-        present = sorted({site_of[key] for key in facts.structures} - {0})
-        if present:
-            reference = read_reference(facts.case, site_of, False)[1]
-            crops += [_crop(survey, facts, reference == site, card, card.sites[site - 1].name) for site in present]
-        elif facts.structures:
-            crops.append(facts)
-    by_key = {key: n if n == IGNORED else int(classes[n - 1]) + 1 for key, n in survey.classes.items()}
+        monitor.progress("Cutting out the sites", number / len(survey.cases))
+        own = _crops(survey, facts, card) if is_whole_scan(facts, card) else [facts]
+        if not own:
+            monitor.say([f"Note: {facts.case.name}: It has no labels where a site could be placed, and gives no crop."])
+        crops += own
+    by_key = {key: classes.get(number, 0) for key, number in survey.classes.items()}
     return replace(survey, cases=crops, labels=card.labels, classes=by_key, unnamed=set())
 
 
-def _crop(survey: Survey, facts: CaseFacts, labelled: np.ndarray, card: ModelCard, name: str) -> CaseFacts:
-    box = bounding_box(labelled)
-    assert box and card.expects.roi_mm
-    corners = facts.grid.cropped(box).corners
-    size = np.maximum(card.expects.roi_mm, np.ptp(corners, axis=0) + 2 * LEAST_MARGIN_MM)
-    crop = facts.grid.box_around(roi_grid(corners.mean(0), np.eye(3), size).corners)
-    case = replace(facts.case, name=f"{facts.case.name}, {name}", crop=crop)
-    # The whole scan's fingerprint, so that a later score on that scan is known not to be fair.
-    return replace(study_case(case, survey.dataset.description.ignore_value), fingerprint=facts.fingerprint)
+def _crops(survey: Survey, facts: CaseFacts, card: ModelCard) -> list[CaseFacts]:
+    image, labelled = read_reference(facts.case, dict.fromkeys(facts.structures, 1), False)
+    labelled_on, crops, upright = partial(resample_labels, labelled, image.grid), [], np.eye(4)
+    upright[:3, :3] = PATIENT_AXES * np.array(card.input.spacing)
+    for site in card.sites:
+        try:
+            grid = centred_crop(image, card, site, labelled_on)
+        except NeedsRoiError:
+            continue
+        if labelled_on(grid).any():
+            case = replace(
+                facts.case, name=f"{facts.case.name}, {site.name}", crop=(grid, replace(grid, affine=upright))
+            )
+            # The whole scan's fingerprint, so that a later score on that scan is known not to be fair.
+            crops.append(
+                replace(study_case(case, survey.dataset.description.ignore_value), fingerprint=facts.fingerprint)
+            )
+    return crops
