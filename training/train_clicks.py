@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import ndimage
 
 from msumlp.correction.corrector import Corrector, Edits
 from msumlp.correction.simulated_user import largest_mistake
@@ -43,6 +44,7 @@ DTYPE = compute_dtype("cpu")
 REGIMEN = Regimen(24, Augmentation(rotation=0.7, scaling=0.8, stretch=0.5, warp=0.4), foreground_share=1)
 EXAMPLES_PER_STEP = 4
 LEANING = 1.5  # logits, at most
+DRAWN_SHAPE = (48, 64, 64)
 rng = np.random.default_rng(0)
 
 
@@ -52,6 +54,7 @@ class Scene:
     truth: np.ndarray
     spacing: np.ndarray
     logits: np.ndarray | None
+    start: np.ndarray | None = None  # a segmentation from elsewhere, in place of the model's
 
 
 @dataclass
@@ -115,7 +118,31 @@ class UnguidedScenes:
         )
 
 
-def varied(scene: Scene, inverting: bool) -> tuple[Image, np.ndarray, np.ndarray | None]:
+class DrawnScenes:
+    """A lump of even brightness beside another. Real data has few, and without them a click stops filling one."""
+
+    cases = 0
+
+    def __call__(self) -> Scene:
+        wanted, other = self._lump(), self._lump()
+        image = np.where(wanted, 1, other * rng.uniform(-1, 0.4))
+        image = ndimage.gaussian_filter(image, rng.uniform(0, 1)) + rng.normal(0, rng.random() ** 2 / 4, DRAWN_SHAPE)
+        beyond = (np.moveaxis(np.indices(DRAWN_SHAPE), 0, -1) - ndimage.center_of_mass(wanted)) @ rng.normal(size=3)
+        start = [wanted & False, wanted & (beyond < rng.uniform(-4, 8)), wanted | other][
+            rng.choice(3, p=[0.3, 0.5, 0.2])
+        ]
+        margin = rng.uniform(4, 20) * (ndimage.gaussian_filter(1.0 * (wanted, start)[rng.integers(2)], 0.7) - 0.5)
+        logits = np.stack([0 * margin, margin]).astype(np.float32) if rng.random() < 0.6 else None
+        return Scene(image[None].astype(np.float32), wanted.view(np.uint8), np.ones(3), logits, start.view(np.uint8))
+
+    def _lump(self) -> np.ndarray:
+        centre, radii = rng.uniform(0.35, 0.65, 3) * DRAWN_SHAPE, rng.uniform(5, 16) * rng.uniform(0.7, 1.4, 3)
+        distance = np.linalg.norm((np.moveaxis(np.indices(DRAWN_SHAPE), 0, -1) - centre) / radii, axis=-1)
+        bumps = ndimage.zoom(rng.normal(0, rng.uniform(0, 0.3), (6, 8, 8)), 8, order=1)
+        return distance + bumps < 1
+
+
+def varied(scene: Scene, inverting: bool) -> tuple[Image, np.ndarray, np.ndarray, np.ndarray | None]:
     """Fine volumes are also seen from other sides and as thick slices, and any image may be inverted."""
     order, step = [0, 1, 2], 1
     if len(scene.truth) > 1 and scene.spacing[0] < 2 * scene.spacing[1]:
@@ -128,14 +155,20 @@ def varied(scene: Scene, inverting: bool) -> tuple[Image, np.ndarray, np.ndarray
     grid = Grid.from_lps(truth.shape, np.diag((scene.spacing[order] * [step, 1, 1])[::-1]), np.zeros(3))
     guided = scene.logits is not None and rng.random() < 0.85
     sign = -1 if inverting and rng.random() < 0.25 else 1
-    return Image(view(scene.image) * sign, grid), truth, view(scene.logits) if guided else None
+    logits = view(scene.logits) if guided else None
+    found = logits.argmax(0).astype(np.uint8) if guided else np.zeros_like(truth)
+    return (
+        Image(view(scene.image) * sign, grid),
+        truth,
+        found if scene.start is None else view(scene.start[None])[0],
+        logits,
+    )
 
 
 def episode(scene: Scene, network: torch.nn.Module, inverting: bool) -> list[np.ndarray]:
     """Examples, each the network's inputs followed by the wanted answer and where that answer counts."""
-    (image, truth, logits), examples = varied(scene, inverting), []
+    (image, truth, found, logits), examples = varied(scene, inverting), []
     grid = image.grid
-    found = logits.argmax(0).astype(np.uint8) if logits is not None else np.zeros_like(truth)
     labels = [default_label(n, n, str(n)) for n in range(1, max(truth.max(), found.max(), 1) + 1)]
     margins = KnownMargins(logits, grid, float(grid.spacing[1] * rng.uniform(0.8, 1.2))) if logits is not None else None
     edits = Edits.fresh(LabelMap(found, grid, labels).segments())
@@ -176,6 +209,7 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--source", nargs="+", action="append", default=[], metavar="SHARE DATASET MODEL")
     parser.add_argument("--unguided", nargs=3, action="append", default=[], metavar=("SHARE", "IMAGE", "LABELS"))
+    parser.add_argument("--drawn", type=float, metavar="SHARE", help="of examples from drawn shapes")
     parser.add_argument("--from", dest="start", help="a click network to go on from")
     parser.add_argument("--one-contrast", action="store_true", help="for one kind of scan: never invert the image")
     parser.add_argument("--steps", type=int, default=6000)
@@ -199,7 +233,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         sources = [ModelScenes(dataset, models, Path(folder)) for _, dataset, *models in arguments.source]
         sources += [UnguidedScenes(image, labels) for _, image, labels in arguments.unguided]
-        shares = np.array([float(source[0]) for source in arguments.source + arguments.unguided])
+        shares = [float(source[0]) for source in arguments.source + arguments.unguided]
+        if arguments.drawn:
+            sources.append(DrawnScenes())
+            shares.append(arguments.drawn)
         recent, made = deque(maxlen=5000), np.zeros(len(sources))
         for step in range(arguments.steps):
             while made.sum() < 200 + EXAMPLES_PER_STEP * step:
