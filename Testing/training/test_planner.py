@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -89,3 +91,21 @@ def test_all_recipes_read_and_a_typo_is_named(tmp_path):
     (tmp_path / "r.json").write_text('{"regimen": {"learning-rate": 0.1}}', "utf-16")
     with pytest.raises(MsumlpError, match="did you mean 'learning_rate'"):
         read_recipe(tmp_path / "r.json")
+
+
+def channel_dataset(folder, files, declared):
+    image, labels = samples.two_balls(0)
+    for name in files:
+        samples.save(folder / "p1" / f"{name}.nii", image.array, image.grid)
+    samples.save(folder / "p1/seg.nii", labels, image.grid)
+    (folder / "dataset.json").write_text(json.dumps({"channel_names": dict(enumerate(declared))}))
+    return folder
+
+
+def test_two_channels_that_are_both_declared_as_ct_each_get_a_window(tmp_path):
+    channels = plan_for(channel_dataset(tmp_path, ("arterial", "venous"), ("CT", "CT"))).card.input.channels
+    assert [channel.name for channel in channels] == ["CT", "CT"] and all(channel.window for channel in channels)
+
+
+def test_channels_are_named_in_the_order_that_their_files_are_learnt_in(tmp_path):
+    assert plan_for(channel_dataset(tmp_path, ("t1", "t2"), ("T2", "T1"))).card.input_names == ["T1", "T2"]

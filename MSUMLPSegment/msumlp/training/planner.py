@@ -8,7 +8,7 @@ import numpy as np
 from msumlp.datasets.facts import CaseFacts
 from msumlp.datasets.survey import Survey
 from msumlp.errors import MsumlpError
-from msumlp.imaging.channel_files import channel_names
+from msumlp.imaging.channel_files import channel_names, in_order
 from msumlp.inference.layout import SLICE_TOLERANCE
 from msumlp.labels import Label, name_key
 from msumlp.models.card import About, Channel, Cleanup, ExpectedScan, InputSpec, ModelCard, NetworkSpec, Window
@@ -174,13 +174,8 @@ def _modality(survey: Survey, cases: list[CaseFacts]) -> str | None:
 def _channels(survey: Survey, cases: list[CaseFacts], modality: str | None) -> tuple[list[Channel], bool]:
     if np.mean([facts.colour for facts in cases]) > 0.8:
         return [Channel("red"), Channel("green"), Channel("blue")], True
-    count, names = 1 if cases[0].colour else len(cases[0].intensities), survey.dataset.description.channels
-    if len(names) != count:
-        names = channel_names(cases[0].case.images)
-    if len(set(names)) != count or not all(name.strip("0123456789") for name in names):
-        names = [f"channel {number + 1}" for number in range(count)] if count > 1 else ["image"]
     channels = []
-    for number, name in enumerate(names):
+    for number, name in enumerate(_names_of_channels(cases[0], survey.dataset.description.channels)):
         values, window = np.concatenate([facts.intensities[number] for facts in cases]), None
         low, high = np.percentile(values, [0.5, 99.5]).tolist()
         if (name.upper() == "CT" or (number == 0 and modality == "CT")) and high > low:
@@ -188,6 +183,18 @@ def _channels(survey: Survey, cases: list[CaseFacts], modality: str | None) -> t
             window = Window(low, high, float(values.mean()), float(values.std()))
         channels.append(Channel(name, window))
     return channels, False
+
+
+def _names_of_channels(facts: CaseFacts, declared: list[str]) -> list[str]:
+    """In the order that they are learnt in, since a scan's files are later matched to these names."""
+    count, files = 1 if facts.colour else len(facts.intensities), facts.case.images
+    if len(declared) == count:
+        named_files = in_order(files, declared)
+        return [declared[named_files.index(path)] for path in files] if named_files else declared
+    names = channel_names(files)
+    if len(set(names)) == count and all(name.strip("0123456789") for name in names):
+        return names
+    return [f"channel {number + 1}" for number in range(count)] if count > 1 else ["image"]
 
 
 def _expected_scan(
