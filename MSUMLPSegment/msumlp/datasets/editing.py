@@ -102,11 +102,9 @@ def replace_labels(folder: Path, case: Case, segments: list[Segment], shown_on: 
     if len({structure_of(path) for path in case.labels}) > 1 or (is_one_structure and len(segments) > 1):
         raise MsumlpError(f"'{case.name}' has a label file per structure. Add the fixed scan to another dataset.")
     path, scan = case.labels[0], read_scan(case.images[0])
-    to_stored = scan.grid.affine @ np.linalg.inv(shown_on.affine)
-    segments = [replace(s, grid=replace(s.grid, affine=to_stored @ s.grid.affine)) for s in segments]
+    segments = [replace(s, grid=s.grid.carried(shown_on, scan.grid)) for s in segments]
     if formats.ending_of(path) != formats.SEG_NRRD:
-        values = {name_key(label.name): label.value for label in declared_labels(folder)}
-        values = {own: 1} if is_one_structure else values
+        values = {own: 1} if is_one_structure else {name_key(x.name): x.value for x in declared_labels(folder)}
         segments = [_with_value(segment, values, path) for segment in segments]
     if formats.ending_of(path) in (".jpg", ".jpeg", ".bmp", ".mhd", ".nhdr"):
         path = path.with_suffix(".png" if formats.ending_of(path) in formats.PICTURES else ".nrrd")

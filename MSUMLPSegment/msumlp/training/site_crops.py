@@ -9,7 +9,7 @@ from msumlp.datasets.cases import IGNORED, read_reference
 from msumlp.datasets.facts import CaseFacts, study_case
 from msumlp.datasets.survey import Survey
 from msumlp.errors import NeedsRoiError
-from msumlp.imaging.grid import PATIENT_AXES
+from msumlp.imaging.grid import Grid
 from msumlp.imaging.resample import resample_labels
 from msumlp.inference.sites import centred_crop
 from msumlp.inference.suitability import outgrows_crops
@@ -53,17 +53,16 @@ def as_site_crops(survey: Survey, card: ModelCard, monitor: TrainingMonitor) -> 
 
 def _crops(survey: Survey, facts: CaseFacts, card: ModelCard) -> list[CaseFacts]:
     image, labelled = read_reference(facts.case, dict.fromkeys(facts.structures, 1), False)
-    labelled_on, crops, upright = partial(resample_labels, labelled, image.grid), [], np.eye(4)
-    upright[:3, :3] = PATIENT_AXES * np.array(card.input.spacing)
+    assert card.input.spacing
+    labelled_on, crops = partial(resample_labels, labelled, image.grid), []
     for site in card.sites:
         try:
             grid = centred_crop(image, card, site, labelled_on)
         except NeedsRoiError:
             continue
         if labelled_on(grid).any():
-            case = replace(
-                facts.case, name=f"{facts.case.name}, {site.name}", crop=(grid, replace(grid, affine=upright))
-            )
+            upright = Grid.from_lps(grid.shape, np.diag(card.input.spacing[::-1]), np.zeros(3))
+            case = replace(facts.case, name=f"{facts.case.name}, {site.name}", crop=(grid, upright))
             # The whole scan's fingerprint, so that a later score on that scan is known not to be fair.
             crops.append(
                 replace(study_case(case, survey.dataset.description.ignore_value), fingerprint=facts.fingerprint)
