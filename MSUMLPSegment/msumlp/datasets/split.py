@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from msumlp.datasets.facts import CaseFacts
 from msumlp.errors import MsumlpError
+from msumlp.grouping import grouped
 
 VALIDATION_SHARE = 0.12
 MAX_VALIDATION_CASES = 40
@@ -21,9 +22,7 @@ def patient_groups(cases: list[CaseFacts]) -> list[list[CaseFacts]]:
 
     for facts in cases:
         leader[root(f"image {facts.fingerprint}")] = root(f"patient {facts.case.patient}")
-    groups: dict[str, list[CaseFacts]] = {}
-    for facts in cases:
-        groups.setdefault(root(f"patient {facts.case.patient}"), []).append(facts)
+    groups = grouped(cases, lambda facts: root(f"patient {facts.case.patient}"))
     return sorted(
         groups.values(), key=lambda group: hashlib.sha256(min(f.fingerprint for f in group).encode()).digest()
     )

@@ -14,6 +14,7 @@ from msumlp.datasets.survey import Survey, survey
 from msumlp.errors import MsumlpError
 from msumlp.evaluation.metrics import compare_masks
 from msumlp.evaluation.results import CaseResult, Evaluation
+from msumlp.grouping import grouped
 from msumlp.imaging.channel_files import in_order
 from msumlp.imaging.image import Image, LabelMap, label_dtype
 from msumlp.imaging.preview import draw_slice, fullest_slice, side_by_side
@@ -146,9 +147,7 @@ def _fit_temperature(right: np.ndarray, wrong: np.ndarray) -> float:
 
 def _ejection_fraction_error(results: list[CaseResult], card: ModelCard) -> dict[str, float]:
     """Over the patients with two scored frames, which are taken to be the fullest and the emptiest."""
-    frames: dict[str, list[CaseResult]] = {}
-    for case in results:
-        frames.setdefault(case.patient, []).append(case)
+    frames = grouped(results, lambda case: case.patient)
     errors: dict[str, list[float]] = {}
     for name in (label.name for label in card.labels if card.cycle and label.value in card.cycle.cavities):
         for pair in (pair for pair in frames.values() if len(pair) == 2 and name in pair[0].labels):

@@ -9,6 +9,7 @@ from typing import Any
 
 from msumlp.errors import MsumlpError
 from msumlp.files import visible_files
+from msumlp.grouping import grouped
 from msumlp.imaging import formats
 from msumlp.imaging.channel_files import in_order
 from msumlp.imaging.formats import CHANNEL_SUFFIX, LABEL_STEMS, LABEL_SUFFIX
@@ -43,8 +44,8 @@ def scans_in(folder: Path, channels: Sequence[str] = (), output: Path | None = N
     if folder in dicom or (not has_volumes and _are_one_scan(dicom, files)):
         return None
     groups: dict[Path, list[Path]] = {}
-    for paths in _by_folder(images).values():
-        groups |= _grouped(_without_labels(paths), channels)
+    for paths in grouped(images, lambda path: path.parent).values():
+        groups |= _files_by_scan(_without_labels(paths), channels)
     groups |= {path: [path] for path in (*dicom, *_unreadable(files, set(dicom)))}
     names = {path: _result_name(path.relative_to(folder), path in dicom, path.is_dir()) for path in groups}
     uses = Counter(name.lower() for name in names.values())
@@ -52,13 +53,6 @@ def scans_in(folder: Path, channels: Sequence[str] = (), output: Path | None = N
         if uses[name.lower()] > 1 and not name.endswith(path.name):  # a.jpg and a.png must not share a.png
             names[path] = f"{path.relative_to(folder).as_posix()}{formats.ending_of(Path(name))}"
     return [FolderInput(paths, names[path]) for path, paths in sorted(groups.items())]
-
-
-def _by_folder(files: list[Path]) -> dict[Path, list[Path]]:
-    by_folder: dict[Path, list[Path]] = {}
-    for path in files:
-        by_folder.setdefault(path.parent, []).append(path)
-    return by_folder
 
 
 def _without_labels(siblings: list[Path]) -> list[Path]:
@@ -73,15 +67,13 @@ def _without_labels(siblings: list[Path]) -> list[Path]:
     return [path for path in siblings if not is_label(path)]
 
 
-def _grouped(siblings: list[Path], channels: Sequence[str]) -> dict[Path, list[Path]]:
+def _files_by_scan(siblings: list[Path], channels: Sequence[str]) -> dict[Path, list[Path]]:
     """The files of each scan, by the path that its result is named after."""
-    if len(channels) > 1 and (ordered := in_order(siblings, channels)):
+    if len(channels) <= 1:
+        return {path: [path] for path in siblings}
+    if ordered := in_order(siblings, channels):
         return {ordered[0]: ordered}
-    groups: dict[Path, list[Path]] = {}
-    for path in siblings:
-        name = CHANNEL_SUFFIX.sub("", formats.stem_of(path)) + formats.ending_of(path)
-        groups.setdefault(path.with_name(name) if len(channels) > 1 else path, []).append(path)
-    return groups
+    return grouped(siblings, lambda p: p.with_name(CHANNEL_SUFFIX.sub("", formats.stem_of(p)) + formats.ending_of(p)))
 
 
 def _without_results(folder: Path, output: Path | None) -> list[Path]:
@@ -111,7 +103,7 @@ def _result_name(path: Path, is_dicom: bool, is_folder: bool) -> str:
 def _dicom_scans(files: list[Path]) -> list[Path]:
     """A folder of slices is a scan. So is a picture with no place in the patient, and a patient's multi-frame file."""
     scans = []
-    for parent, paths in _by_folder(files).items():
+    for parent, paths in grouped(files, lambda path: path.parent).items():
         planes = next(filter(None, map(_planes_in, paths)), [])
         if planes and (planes[0].position is None or len(planes) > 1):
             headers = {path: own[0].header for path in paths if (own := _planes_in(path))}

@@ -15,6 +15,7 @@ from pydicom.pixels import apply_color_lut, pixel_array
 from pydicom.uid import UID, ImplicitVRLittleEndian
 
 from msumlp.errors import MsumlpError
+from msumlp.grouping import grouped
 from msumlp.imaging.grid import Grid, refuse_absurd_size
 
 MAX_FILES = 100_000
@@ -126,10 +127,7 @@ def read_header(path: Path) -> pydicom.Dataset | None:
 
 def read_pixels(planes: list[Plane]) -> Iterable[tuple[Plane, np.ndarray]]:
     """Each plane with its (rows, columns, components) in real units. A file is decoded once."""
-    by_file: dict[Path, list[Plane]] = {}
-    for plane in planes:
-        by_file.setdefault(plane.path, []).append(plane)
-    for path, own in by_file.items():
+    for path, own in grouped(planes, lambda plane: plane.path).items():
         header = own[0].header
         try:
             try:

@@ -1,12 +1,13 @@
 """Assembling DICOM planes into volumes, on their true geometry, or saying why that is not possible."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from pathlib import Path
 
 import numpy as np
 
 from msumlp.errors import MsumlpError
 from msumlp.files import visible_files
+from msumlp.grouping import grouped
 from msumlp.imaging.dicom.planes import Plane, read_header, read_pixels, read_planes
 from msumlp.imaging.formats import IMAGES
 from msumlp.imaging.grid import Grid, refuse_absurd_size
@@ -46,13 +47,6 @@ def _why_no_image(path: Path) -> str:
     return f"is not DICOM, and its name has none of the endings that can be read: {', '.join(IMAGES)}"
 
 
-def _grouped(planes: list[Plane], key: Callable[[Plane], Hashable]) -> list[list[Plane]]:
-    groups: dict[Hashable, list[Plane]] = {}
-    for plane in planes:
-        groups.setdefault(key(plane), []).append(plane)
-    return list(groups.values())
-
-
 def arrange(planes: list[Plane], series: int | None = None) -> tuple[list[list[Plane]], list[str]]:
     """The planes of each frame, in order along their normal, and notes for the user."""
     if series is not None:
@@ -68,7 +62,7 @@ def arrange(planes: list[Plane], series: int | None = None) -> tuple[list[list[P
         planes = images
     _require_one_series(planes)
     if any(plane.position is None for plane in planes):
-        if len(_grouped(planes, lambda plane: plane.path)) > 1:
+        if len(grouped(planes, lambda plane: plane.path)) > 1:
             raise MsumlpError("These images have no position in the patient, so they do not form a volume.")
         return [[plane] for plane in planes], notes
     stack = _main_stack(planes)
@@ -93,19 +87,19 @@ def _series_key(plane: Plane) -> Hashable:
 def _listing(planes: list[Plane]) -> str:
     return "; ".join(
         f"series {first.get('SeriesNumber')} '{first.get('SeriesDescription') or ''}' ({1 + len(rest)} images)"
-        for first, *rest in _grouped(planes, _series_key)[:20]
+        for first, *rest in list(grouped(planes, _series_key).values())[:20]
     )
 
 
 def _require_one_series(planes: list[Plane]) -> None:
     """Some scanners store a cine stack as one series per slice."""
-    groups = _grouped(planes, _series_key)
+    groups = list(grouped(planes, _series_key).values())
     if len(groups) == 1:
         return
-    one_study = len(_grouped(planes, lambda p: (p.header.get("PatientID"), p.header.get("StudyInstanceUID")))) == 1
+    one_study = len(grouped(planes, lambda p: (p.header.get("PatientID"), p.header.get("StudyInstanceUID")))) == 1
     if one_study and all(plane.position is not None for plane in planes) and len(_stacks(planes)) == 1:
         columns = _by_position(planes)
-        if len(columns) == len(groups) and all(len(c) > 1 and len(_grouped(c, _series_key)) == 1 for c in columns):
+        if len(columns) == len(groups) and all(len(c) > 1 and len(grouped(c, _series_key)) == 1 for c in columns):
             return
     raise MsumlpError(f"It holds several series: {_listing(planes)}. Choose one with --series NUMBER.")
 
